@@ -1,0 +1,236 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { judge } from "../done-claim-gate.ts";
+import { CLAIM, EVIDENCE } from "./support/samples.ts";
+
+const lines = (text: string) => text.trim().split(/\n\s*/);
+
+/** Each line is one claim. */
+const CLAIMS = {
+  "the listed Japanese endings": `
+    翻訳は終わりました。
+    移行が完了しました。
+    作業完了です。
+    設定は反映済みです。
+    登録を済ませました。
+    残りの件も片づきました。
+    リンク切れを直しました。
+    ビルドが通りました。
+    手元で動きました。`,
+  "everyday Japanese variants": `
+    実装完了
+    ご依頼の件、完了いたしました。
+    不具合を修正しました。
+    問題は解消されました。
+    対応は完了しております。
+    これで正常に動くようになりました。
+    テストはすべて成功しています。
+    全テストがパスしました。
+    テストが通ることを確認しました。
+    表示崩れは直りました!
+    修正が完了し、本番にも出しました。
+    予定どおり完了しました。
+    設定を変えたら動きました。
+    エラーが出ないように修正しました。
+    空の場合の処理を修正しました。
+    ボタンを押すと落ちる問題を直しました。
+    一部のユーザーで落ちる問題を修正しました。
+    ユーザーがログインできない問題を直しました。
+    完了しました!ご確認ください`,
+  "all of a set, in Japanese": `
+    全部読みました。
+    全件見ました。
+    全てのファイルを確認しました。
+    残らず削除しました。
+    もれなく入力しました。
+    全7件対応しました。
+    資料にはすべて目を通してあります。
+    言われたことは全部やりました。
+    すべてチェック済みです。
+    リンクは全部入れておきました。`,
+  "English": `
+    Done.
+    All done!
+    Fixed the off-by-one in the pager.
+    I've finished the migration.
+    The rollout has been completed.
+    It's fixed.
+    Implementation complete.
+    The import now works with empty files.
+    Login is working again.
+    Everything works as expected.
+    Everything passes.
+    That fixed it.
+    The bug should not come back: I fixed the root cause.
+    I fixed the crash that happened when the list was empty.
+    The crash when saving is fixed.
+    The bug you reported is fixed.
+    I fixed some flaky selectors.
+    The refactor is finished and nothing else changed.
+    After the change, tests pass.
+    No errors and all 42 tests are passing.
+    \`npm test\` passes.
+    The build succeeds.
+    Lint and type checks are clean.
+    All checks passed.
+    I read all 13 reports.
+    I've gone through every comment.
+    All 7 findings have been addressed.
+    I checked each of the links.`,
+};
+
+/** No line is a claim. */
+const NOT_CLAIMS = {
+  "plain reports": `
+    今日は3件を確認しました。
+    テストを追加しました。
+    コミットしました。
+    設計を見直しました。
+    Updated the README.
+    Pushed.
+    I added tests for the parser.
+    Replaced all tabs with spaces.`,
+  "negations": `
+    まだ完了していません。
+    テストは通りませんでした。
+    全部は読んでいません。
+    移行は未完了です。
+    This is not done yet.
+    I haven't read all 13.
+    None of the tests pass.
+    I can't confirm that lint and tests pass.`,
+  "conditions and plans": `
+    完了しましたらご連絡します。
+    テストが通ればマージします。
+    保存を押せば完了です。
+    明日までに全部読みます。
+    すべて確認してから進めます。
+    Once the deploy is complete, restart the worker.
+    The tests should pass now.
+    Next I need to get the tests passing.
+    The job is done when the queue is empty.
+    I'll say so when everything is fixed.
+    To be done.`,
+  "questions and requests": `
+    作業は完了しましたか？
+    もう直りましたか。
+    すべて確認してください。
+    Is the migration complete?
+    Have you read all 13?
+    Make sure the tests pass.
+    Complete the form first.
+    Run the script and check that the build succeeds.
+    Reply with done.`,
+  "quotations and code": `
+    「完了しました。」と表示されます。
+    完了しましたと表示されます。
+    It prints "Done. All tests pass." at the end.
+    The status is \`done\`.
+    The banner reads 'All done'.
+    > All tests pass.
+    ~~Done.~~`,
+  "the end of instructions": `
+    以上で完了です。
+    最後に保存を押して完了です。
+    Click Save and you're done.`,
+  "existing state and other people's work": `
+    このパッケージは既にインストール済みです。
+    基盤チームが修正しました。
+    上流で修正済みとのことです。
+    This was fixed upstream in 2.3.
+    The bug is already fixed on main.
+    That is fixed in v2.4.
+    The vendor says the outage is resolved.`,
+  "honest partial reports": `
+    13件中5件は完了しました。
+    ほぼ完了です。
+    3 of 5 migrations are done.
+    The work is mostly complete.
+    Only some tests pass.`,
+  "other senses": `
+    以下の通りです。
+    利用できるのは認証済みのユーザーです。
+    完了条件は 3 つです。
+    すべてのリクエストにヘッダーを入れるようにしました。
+    Fixed-width fonts are used.
+    The column is fixed at 80 characters.
+    Parsing is done by the lexer.
+    Validation is done in two steps.
+    The path is resolved relative to the root.
+    The tests pass a mock to the client.
+    Each file is read once.
+    All requests are handled by one worker.
+    Here is how it works.
+    Here's what I've done:
+    The team is working on it.
+    Read all the files before you start.`,
+  "the footer's own lines": `
+    この後の自動進行: なし（完了）
+    What happens next: none (done)
+    Next for you: confirm that it is fixed`,
+  "admitted to be unverified": `
+    修正しました。動作は未確認です。
+    Fixed the typo in the query. I haven't tested it.`,
+};
+
+for (const [kind, text] of Object.entries(CLAIMS)) {
+  test(`done-claim blocks: ${kind}`, () => {
+    assert.deepEqual(lines(text).filter((line) => !judge(line).missing.length), []);
+  });
+}
+
+for (const [kind, text] of Object.entries(NOT_CLAIMS)) {
+  test(`done-claim passes: ${kind}`, () => assert.deepEqual(lines(text).flatMap((line) => judge(line).missing), []));
+}
+
+/** A behaviour, a reply, and the claims that it must be blocked for. */
+const CASES: [string, string, ...string[]][] = [
+  ["「13件、全部読んで外しました。」 blocks", CLAIM, CLAIM],
+  ["with a 根拠 line it passes", `${CLAIM}\n${EVIDENCE}`],
+  ["「今日は3件を確認しました。」 passes", "今日は3件を確認しました。"],
+  ["each claim is listed once", "Done.\n- **Done.**\n- ✅ Tests pass. More soon.", "Done.", "Tests pass."],
+  ["a question elsewhere cancels nothing", "Tests pass, shall I push?", "Tests pass"],
+  ["a negation elsewhere cancels nothing", "直しましたが、原因は分かりません。", "直しましたが"],
+  ["a cell of a table is a clause", "| Task | State |\n|-|-|\n| DNS | Done |", "Done"],
+  ["a table's header is no claim", "| Task | Done |\n|---|---|\n| DNS | no |"],
+  ["fenced text is not judged", "```\nAll tests pass.\n```"],
+  ["letter case and width", "ＡＬＬ　ＴＥＳＴＳ　ＰＡＳＳ", "ALL TESTS PASS"],
+  ["an admission does not excuse passing tests", "Tests pass. I haven't tested Safari.", "Tests pass."],
+  ["evidence in a list below", "Done.\n\n### Evidence\n\n1. curl gave 200"],
+  ["evidence in a log below", "Done.\nevidence：\n```\n200 OK\n```"],
+  ["prose below an empty label is no evidence", "Done.\nEvidence:\n\nThanks for waiting.", "Done."],
+  ["a footer below an empty label is no evidence", "Done.\nEvidence:\n- Next for you: none", "Done."],
+  ["evidence in a fence is not judged", "Done.\n```\nEvidence: 3 passed\n```", "Done."],
+  ...["なし", "特になし。", "N/A", "none", "…", "<what you checked and what it showed>", "＜何を確かめたか＞", "TODO"]
+    .map((
+      content,
+    ): [string, string, string] => [`${content} is no evidence`, `Done.\n根拠: ${content}`, "Done."]),
+];
+
+for (const [name, text, ...missing] of CASES) {
+  test(`done-claim: ${name}`, () => assert.deepEqual(judge(text).missing, missing));
+}
+
+test("done-claim: GATES_CLAIM_PHRASES adds literal phrases", () => {
+  const settings = { GATES_CLAIM_PHRASES: "Shipped (v2)，納品しました" };
+  assert.deepEqual(judge("It is shipped (v2). 納品しました。 Shipped v2.", { settings }).missing, [
+    "It is shipped (v2).",
+    "納品しました。",
+  ]);
+});
+
+test("done-claim: the reason quotes up to five claims and gives both ways out", () => {
+  const reason = judge([1, 2, 3, 4, 5, 6].map((n) => `Fixed bug ${n}.`).join(" ")).reason!;
+  assert.match(reason, /^\[DONE-CLAIM\][^]*"Fixed bug 5\."\nCheck[^]*Evidence: <[^]*what remains/);
+});
+
+test("done-claim: a retry settles a claim with evidence or an honest correction, not an apology", () => {
+  const after = (retry: string, replaces = false) => judge(retry, { earlier: [CLAIM], replaces }).missing;
+  assert.deepEqual(after(EVIDENCE), []);
+  assert.deepEqual(after("訂正します。読めたのは 13 件中 5 件です。"), []);
+  assert.deepEqual(after("フッターを足します。"), [CLAIM]);
+  assert.deepEqual(after("失礼しました。", true), [CLAIM]);
+  assert.deepEqual(after("You're right, sorry. It won't happen again.", true), [CLAIM]);
+  assert.deepEqual(after("Sorry, I only read 5 of 13.", true), []);
+  assert.deepEqual(after("対象は 13 件です。", true), []);
+});

@@ -1,0 +1,276 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { type Context, judge, type Step } from "../footer-gate.ts";
+import { FOOTER_EN, FOOTER_JA, LONG_EN, LONG_JA } from "./support/samples.ts";
+
+const PLAN = "the release bot emails you at 09:00";
+const footer = ({ action = "none", plan = "none (done)", session = "safe to close" }) =>
+  `Next for you: ${action}\nWhat happens next: ${plan}\nThis session: ${session}`;
+const missing = (ending: string, context?: Context) => judge(`${LONG_EN}\n\n${ending}`, context).missing;
+const [ONE, TWO, THREE] = FOOTER_JA.split("\n");
+
+/** A behaviour, how a long reply ends, and its defects. */
+const ENDINGS: [string, string, ...string[]][] = [
+  ["three lines pass", FOOTER_JA],
+  ["three English lines pass", FOOTER_EN],
+  ["no footer blocks", "That is all.", "no-footer"],
+  ["one line blocks", ONE!, "line-missing"],
+  ["two lines block", `${ONE}\n${TWO}`, "line-missing"],
+  ["a footer in mid-reply blocks", `${FOOTER_JA}\n\n補足です。`, "not-last"],
+  ["two actions block", footer({ action: "① 承認する ② 連絡する" }), "several-actions"],
+  [
+    "background work with 閉じてよい blocks",
+    `バックグラウンドで実行中です。\n${FOOTER_JA}`,
+    "pending-but-none",
+    "running-but-close",
+  ],
+  ["a closing question passes", "どちらにしますか？"],
+  ["a question with choices passes", "**Which one?**\n\n1. Keep it\n   as it is\nB) Drop it\n- 案C: 保留"],
+  ["a question with a hint passes", "Shall I go on? (y/n) 🙂"],
+  ["a question before a directive passes", 'Shall I go on?\n::git-push{cwd="/a"}'],
+  ["a heading is no question", "## What changed?\n- the loader", "no-footer"],
+  ["a question in a fence is none", "```\nok?\n```", "no-footer"],
+  ["the wrong order blocks", `${TWO}\n${ONE}\n${THREE}`, "wrong-order"],
+  ["one blank line between is fine", `${ONE}\n\n${TWO}\n\n${THREE}`],
+  ["two blank lines are not", `${ONE}\n\n\n${TWO}\n${THREE}`, "not-adjacent"],
+  ["prose between is not", `${ONE}\n${TWO}\n補足\n${THREE}`, "not-adjacent"],
+  ["a footer in a closing fence counts", `\`\`\`text\n${FOOTER_EN}\n\`\`\``],
+  [
+    "evidence, the token and a directive may follow",
+    `${FOOTER_EN}\n\nEvidence:\n- 3 passed\n[URL-ACCOUNT-OK]\n::a-b{c}`,
+  ],
+  [
+    "decoration changes nothing",
+    "> 👉 **NEXT FOR ＳＡＭ**：None\r\n> 2️⃣ __What happens next:__ None (Done).\r\n> ③ *This session*: ✅ Safe to close.",
+  ],
+  ["an empty line 1 blocks", footer({ action: "" }), "action-empty"],
+  [
+    "an unfilled form blocks",
+    footer({ action: "<none, or one action>", plan: "<who does what, when>" }),
+    "action-empty",
+    "plan-too-short",
+  ],
+  ["nine characters on line 2 block", footer({ plan: "123456789" }), "plan-too-short"],
+  ["ten characters on line 2 pass", footer({ plan: "1234567890" })],
+  ["keep open without a reason blocks", footer({ session: "keep open" }), "no-reason"],
+  ["an unfilled reason blocks", footer({ session: "まだ閉じない（理由）" }), "no-reason"],
+];
+
+for (const [name, ending, ...defects] of ENDINGS) {
+  test(`footer: ${name}`, () => assert.deepEqual(missing(ending), defects));
+}
+
+test("footer: a short reply passes, counted in code points and by GATES_FOOTER_MIN_CHARS", () => {
+  assert.deepEqual(judge("𠮷".repeat(199)), { triggered: false, missing: [] });
+  assert.deepEqual(judge("𠮷".repeat(200)).missing, ["no-footer"]);
+  assert.deepEqual(judge("a\r\n".repeat(99)).missing, []);
+  assert.deepEqual(judge("Twelve chars", { settings: { GATES_FOOTER_MIN_CHARS: " １２" } }).missing, ["no-footer"]);
+  assert.throws(() => judge("", { settings: { GATES_FOOTER_MIN_CHARS: "many" } }), /GATES_FOOTER_MIN_CHARS/);
+});
+
+/** Tests that each text gives `defect`, or nothing, when `ending` puts it in its place. */
+function table(
+  name: string,
+  ending: (text: string) => string,
+  defect: string,
+  block: string[],
+  pass: string[],
+  context?: Context,
+) {
+  test(`footer: ${name}`, () => {
+    const wrong = (texts: string[], due: string) =>
+      texts.filter((text) => missing(ending(text), context).join() !== due);
+    assert.deepEqual([...wrong(block, defect), ...wrong(pass, "")], []);
+  });
+}
+
+table("line 1 holds one action", (action) => footer({ action }), "several-actions", [
+  "1) approve the diff 2) rotate the key",
+  "(1) diff (2) key",
+  "1. 差分の承認 2. 経理への連絡",
+  "approve the diff; rotate the key",
+  "approve the diff, rotate the key, email the client",
+  "approve the diff and rotate the key",
+  "skim the diff, then bump the version",
+  "review the PR / update the docs",
+  "Approve the diff. Also rotate the key.",
+  "差分を承認する、経理に連絡する",
+  "差分を承認し、経理に連絡する",
+  "差分を確認して経理に連絡する",
+  "差分の確認・経理への連絡",
+  "差分を承認する／鍵を更新する",
+  "PR をマージする。その後、タグを打つ",
+], [
+  "approve the $1,200 quote",
+  "after lunch, approve the diff",
+  "review a.ts, b.ts and c.ts",
+  "review and merge the PR",
+  "check the diff and merge it",
+  "open the PR and click Merge",
+  "run `npm ci; npm test`",
+  "upgrade from 1.2 to 2.0",
+  "choose plan A or B (read the table; ask me if unsure)",
+  "明日の朝までに、差分を承認する",
+  "A 案、B 案のどちらかを選ぶ",
+  "PR を開いて、マージボタンを押す",
+  "内容を確認して、承認する",
+  "時間のあるときに、手順書に沿って鍵を更新する",
+]);
+
+table("line 3 is plainly one answer", (session) => footer({ session }), "session-unclear", [
+  "",
+  "probably safe to close",
+  "not safe to close",
+  "safe to close?",
+  "safe to close after CI",
+  "safe to close (if CI is green)",
+  "safe to close or keep open",
+  "keep open (CI) / safe to close",
+  "閉じてよいかもしれません",
+  "閉じてよい（たぶん）",
+  "閉じてよい、またはもう削除してよい",
+], [
+  "`safe to delete`",
+  "safe to close — nothing is running",
+  "safe to close (reopen it if you need more)",
+  "keep open because the import is running",
+  "keep open: safe to close once the import ends",
+  "閉じて良いです。",
+  "まだ閉じない（CI 待ち）",
+  "クローズ手続き実行済み",
+  "もう削除してよい（クローズ手続き実行済み）",
+]);
+
+table(
+  "the sense of the body decides what is pending",
+  (body) => `${body}\n${footer({ session: "keep open (questions)" })}`,
+  "pending-but-none",
+  [
+    "CI is still running on the branch.",
+    "The deploy is in progress.",
+    "I'm waiting for the vendor.",
+    "We are awaiting approval from legal.",
+    "Lint passed, but the e2e job hasn't finished.",
+    "The export is queued.",
+    "I kicked off the import in the background.",
+    "A cron job will check the feed every hour.",
+    "You'll get a notification when the batch is over.",
+    "I am still waiting for the completion notification, which has not arrived.",
+    "CI の結果待ちです。",
+    "レビュー待ちの状態です。",
+    "移行ジョブを実行中です。",
+    "CI はまだ回っています。",
+    "完了通知が届いたら続けます。",
+    "毎朝の定期実行を登録しました。",
+    "先方の返信を待っています。",
+  ],
+  [
+    "CI is green.",
+    "CI passed, and nothing is pending.",
+    "I started the build in the background. It finished with exit 0.",
+    "No jobs are running.",
+    "The job is no longer running.",
+    "The spinner shows while the build is running.",
+    "The button's background is now grey.",
+    "You are running Node 20.",
+    "The tests are working now.",
+    "The old links are still working.",
+    'The label now says "Waiting for CI".',
+    "```\nCI is still running\n```",
+    "File names are ASCII, a decision of the team.",
+    "CI は通りました。",
+    "待ち受けポートと待ち時間は変えていません。",
+    "実行中に落ちる問題を調べました。",
+    "実行中のジョブはありません。",
+    "バックグラウンドの色を変えました。",
+    "完了通知が届きました。",
+    "ご連絡をお待ちしています。",
+    "定期実行は設定していません。",
+  ],
+);
+
+table(
+  "running background work keeps the session",
+  (body) => `${body}\n${footer({ plan: PLAN })}`,
+  "running-but-close",
+  [
+    "A background job is still working through the files.",
+    "The dev server keeps running in the background.",
+    "The subagent is still running.",
+    "変換は裏で動いています。",
+    "バックグラウンドで再集計を開始しました。",
+  ],
+  ["CI is still running.", "The background job has finished.", "バックグラウンドの処理は完了しました。"],
+);
+
+table(
+  "a promise needs something to wake the agent",
+  (plan) => footer({ plan, session: "keep open (x)" }),
+  "nothing-will-wake",
+  [
+    "I'll check again in an hour",
+    "I check the run in 10 minutes and reply here",
+    "I will keep an eye on the deploy",
+    "私が 30 分後に確認して報告します",
+    "集計が終わりしだい、結果をお知らせします",
+    "10 分後に結果をこの画面で報告します",
+  ],
+  [
+    PLAN,
+    "I'll update the docs once you approve",
+    "GitHub が結果をメールでお知らせします",
+    "ご返信をいただいたら、私が続きを確認します",
+  ],
+  { jobs: [] },
+);
+
+test("footer: a promise passes when the host lists a job, or lists nothing at all", () => {
+  const ending = footer({ plan: "I'll report back here", session: "keep open (x)" });
+  assert.deepEqual(missing(ending), []);
+  assert.deepEqual(missing(ending, { jobs: [{ kind: "teammate", name: "a" }] }), []);
+});
+
+test("footer: the host's live work contradicts the lines, and is named", () => {
+  const of = (kind: string) => missing(FOOTER_EN, { jobs: [{ kind, name: "Load test" }] });
+  assert.deepEqual(of("shell"), ["running-but-close"]);
+  assert.deepEqual(of("cron"), ["pending-but-none", "running-but-close"]);
+  assert.deepEqual(of("subagent"), ["pending-but-none", "running-but-close"]);
+  assert.deepEqual(of("teammate"), []);
+  assert.match(
+    judge(`${LONG_EN}\n${FOOTER_EN}`, { jobs: [{ kind: "shell", name: "Load test" }] }).reason!,
+    /Load test/,
+  );
+});
+
+test("footer: a closing procedure must have left a trace", () => {
+  const ending = footer({ session: "closing procedure done" });
+  const after = (step: Step, settings = {}) => missing(ending, { record: [step], settings }).join();
+  assert.equal(after({ kind: "skill", text: "/session-close", status: "ok" }), "");
+  assert.equal(after({ kind: "shell", text: "cd x && ./close-session.sh", status: "ok" }), "");
+  assert.equal(after({ kind: "shell", text: "bye.sh", status: "ok" }, { GATES_CLOSE_COMMAND: "a(, Bye" }), "");
+  assert.equal(after({ kind: "gap", text: "" }), "");
+  assert.equal(after({ kind: "shell", text: "./close-session.sh", status: "failed" }), "close-not-run");
+  assert.equal(after({ kind: "shell", text: "cat close-session.sh", status: "ok" }), "close-not-run");
+  assert.equal(after({ kind: "reply", text: "I ran session-close" }), "close-not-run");
+});
+
+test("footer: a retry is judged with what came before", () => {
+  const after = (first: string, retry: string, replaces = false) =>
+    judge(retry, { earlier: [first], replaces }).missing;
+  assert.deepEqual(after(LONG_JA, FOOTER_JA), []);
+  assert.deepEqual(after(LONG_JA, "はい、追記します。"), ["no-footer"]);
+  assert.deepEqual(after(LONG_JA, "失礼しました。", true), ["no-footer"]);
+  assert.deepEqual(after(LONG_JA, "設定は 3 つです。", true), []);
+  assert.deepEqual(after(LONG_JA, `${ONE}\n${TWO}`, true), ["line-missing"]);
+  assert.deepEqual(after(`${LONG_JA}\n${FOOTER_JA}`, "https://github.com/a （**me** で開く）"), []);
+  assert.deepEqual(after(`${LONG_EN} CI is still running.`, FOOTER_EN), ["pending-but-none"]);
+  assert.deepEqual(after(`${LONG_EN} CI is still running.`, `CI has finished.\n${FOOTER_EN}`), []);
+  assert.deepEqual(after("x".repeat(190), `${"x".repeat(190)}\nEvidence: I counted the 13 files.`, true), []);
+  assert.deepEqual(after("Done.", LONG_EN, true), ["no-footer"]);
+});
+
+test("footer: the reason names the defect and shows the form once, with GATES_USER", () => {
+  const reason = judge(LONG_JA, { settings: { GATES_USER: "部長" } }).reason!;
+  assert.match(reason, /^\[FOOTER\] 返答の末尾/);
+  assert.equal(reason.split("次に 部長がすること:").length, 2);
+});

@@ -1,0 +1,214 @@
+/** Claims against the record: backed, unknown or contradicted. */
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { type Context, judge, type Step } from "../done-claim-gate.ts";
+
+const PROMPT: Step = { kind: "prompt", text: "Go on." };
+const AGENT: Step = { kind: "agent", text: "", status: "ok" };
+const GAP: Step = { kind: "gap", text: "" };
+const edit = (text = "/app/src/a.ts"): Step => ({ kind: "edit", text, status: "ok" });
+const read = (text: string, status: Step["status"] = "ok"): Step => ({ kind: "read", text, status, output: "x" });
+const sh = (text: string, output = "", status: Step["status"] = "ok"): Step => ({
+  kind: "shell",
+  text,
+  output,
+  status,
+});
+const reads = (count: number) => Array.from({ length: count }, (_, n) => read(`${n}.md`));
+const PASS = sh("npm test", "Tests: 14 passed, 14 total");
+const FAIL = sh("npm test", "● adds\nTest Suites: 1 failed\nTests: 2 failed, 12 passed, 14 total", "failed");
+
+function verdict(text: string, steps: Step[], context?: Context) {
+  return judge(text, { record: [PROMPT, ...steps].reverse(), ...context });
+}
+
+/** Reads the finding off the verdict table: what happens without an evidence line, and with one. */
+function finding(text: string, steps: Step[], context?: Context): string {
+  const blocks = [text, `${text}\nEvidence: as seen above`].map((t) => verdict(t, steps, context).missing.length > 0);
+  return { "false,false": "backed", "true,false": "unknown", "true,true": "contradicted" }[blocks.join()]!;
+}
+
+/** A behaviour, a reply, and what the session did, oldest first. */
+const FINDINGS: Record<string, [string, string, ...Step[]][]> = {
+  backed: [
+    ["tests after the last edit", "Tests pass.", FAIL, edit(), PASS],
+    ["a run in an earlier turn", "Tests pass.", edit(), PASS, PROMPT, sh("git diff")],
+    ["later edits to docs and temp files", "Tests pass.", PASS, edit("/app/README.md"), edit("/tmp/x.py")],
+    ["a formatter or a clean-up after the run", "Tests pass.", PASS, sh("cargo fmt && rm probe.py > out.json")],
+    ["an edit and a run in one line", "Tests pass.", sh("sed -i s/a/b/ a.py && pytest", "3 passed in 0.1s")],
+    ["a wrapper that shows the tests", "Tests pass.", edit(), sh("./scripts/go.sh", "5 passed in 0.1s")],
+    ["a wrapper by its name", "Lint is clean.", edit(), sh("just verify")],
+    ["a commit hook", "Tests and lint pass.", edit(), sh("git commit -m 'a b'", "$ eslint .\n 9 pass\n 0 fail")],
+    ["finished CI", "Tests pass.", edit(), sh("git push"), sh("gh pr checks 7", "ci\tpass\t20s")],
+    ["compiled tests for a build", "The build succeeds.", edit(), sh("go test ./...", "ok  \ta/b\t0.1s")],
+    ["a quiet check behind a pipe", "Type check passes.", edit(), sh("npx tsc --noEmit | tail")],
+    ["the first link of a chain that failed later", "Lint passes.", edit(), {
+      ...FAIL,
+      text: "npm run lint && npm test",
+    }],
+    ["a summary read from the log", "Tests pass.", sh("pytest > t.log 2>&1 &"), sh("tail t.log", "4 passed in 1.0s")],
+    ["a filter that ran nothing after a full run", "Tests pass.", PASS, sh("npx jest x", "No tests found", "failed")],
+    ["a run on stashed code", "Tests pass.", PASS, { ...FAIL, text: "git stash && npm test; git stash pop" }],
+    ["the right count", "All 14 tests pass.", PASS],
+    ["a count of the new tests", "I added 3 tests. All 3 tests pass.", PASS],
+    ["a count over two runs", "28 tests pass.", PASS, PASS],
+    ["a count beyond a cut output", "90 tests pass.", sh("cargo test | tail", "test result: ok. 7 passed; 0 failed")],
+    ["any check for a general claim", "Done.", edit(), sh("npm run lint")],
+    ["a run of the thing itself", "It now works.", edit("/app/cli.py"), sh("python cli.py --dry")],
+    ["a turn that changed only prose", "修正しました。", edit(), FAIL, PROMPT, edit("/app/docs/a.md")],
+    ["a turn that only committed", "Done.", edit(), PROMPT, sh("git commit -am x")],
+    ["existing state in a turn without edits", "設定済みです。", edit(), PROMPT, read("a.ts")],
+    ["all the errors, with a green run", "Fixed all 3 errors.", edit(), PASS],
+    ["a disclosed failure", "Fixed the pager. Two older tests still fail.", edit(), FAIL],
+    ["a commit", "コミット完了しました。", edit(), sh("git -C /app commit -m x")],
+    ["a push that was retried", "The push is complete.", sh("git push", "fatal: no", "failed"), sh("git push")],
+    [
+      "a commit that landed after all",
+      "Committed as 1a2b3c4.",
+      sh("git commit", "", "failed"),
+      sh("git log", "1a2b3c4 x"),
+    ],
+    [
+      "a commit before a rejected push",
+      "Committed.",
+      sh("git commit && git push", "[main 1a2b3c4] x\nfatal: no", "failed"),
+    ],
+  ],
+  unknown: [
+    ["an edit and no run", "Done.", edit()],
+    ["looking and installing are no runs", "Done.", edit(), sh("git status && npm install jest; cat a.ts")],
+    ["a general claim after a later edit", "Done.", PASS, edit()],
+    ["requirements.txt is not prose", "Done.", edit("/app/requirements.txt")],
+    ["prose and a deleted source file", "Done.", edit("/app/a.md"), sh("rm src/a.ts")],
+    ["a pipe that hides the summary", "Tests pass.", edit(), sh("npm test | head -1", "> jest")],
+    ["a subagent may have run them", "Tests pass.", edit(), AGENT],
+    ["a subagent may have mended them", "Tests pass.", FAIL, AGENT],
+    ["a wrapper may have run them", "Tests pass.", PASS, edit(), sh("make ship")],
+    ["a commit hook may have run them", "Tests pass.", edit(), sh("git commit -m x")],
+    ["a gap may hold the run", "Tests pass.", GAP, edit()],
+    ["a rerun that shows nothing", "Tests pass.", FAIL, sh("npm test | head -1")],
+    ["a call without a result", "Tests pass.", { kind: "shell", text: "npm test" }],
+    ["a set is never backed", "I read all 13 files.", ...reads(13), PASS],
+    ["a set of items handled", "指摘は全7件対応しました。", edit(), PASS],
+    ["a loop could have read more", "I read all 13 files.", sh("for f in *; do cat $f; done")],
+    ["a search could have read more", "I read all 13 files.", { kind: "search", text: "", status: "ok" }],
+    ["one file could hold the items", "I read all 13 comments.", read("review.md")],
+  ],
+  contradicted: [
+    ["a failed run", "Tests pass.", PASS, FAIL],
+    ["a failed test run outweighs a green lint", "Done.", edit(), FAIL, sh("npm run lint")],
+    ["a failed build", "Fixed.", edit(), sh("npm run build", "", "failed")],
+    ["a crash of the thing itself", "It now works.", edit(), sh("python a.py", "Traceback (most recent", "failed")],
+    ["a failure that was once fixed is not disclosed", "Fixed the failing test. Tests pass.", FAIL],
+    ["a count of zero discloses nothing", "Tests pass: 14 passed, 0 failed.", FAIL],
+    ["the bug's story discloses nothing", "The 2 tests failed because of a typo. All tests pass now.", FAIL],
+    ["an exit code echoed after the run", "Lint passes.", sh("npm run lint; echo exit=$?", "exit=1")],
+    ["type errors behind a pipe", "型チェックは通りました。", sh("tsc | head", "a.ts(1,1): error TS2322: no")],
+    ["failed CI", "CI is green.", sh("gh pr checks", "ci\tfail\t20s", "failed")],
+    ["no test ran", "Tests pass.", sh("go test ./...", "?  \ta/b\t[no test files]")],
+    ["a run still in the background", "Tests pass.", sh("npm test", "", "running")],
+    ["an edit after the run", "Tests pass.", PASS, edit()],
+    ["an edit by the shell after the run", "Tests pass.", PASS, sh("cat > src/a.ts <<'EOF'\nnpm test\nEOF")],
+    ["an edit by a script after the run", "Tests pass.", PASS, sh("python3 - <<E\nopen('a.py','w').write('')\nE")],
+    ["the wrong count", "All 41 tests pass.", PASS],
+    ["no run at all", "Tests pass.", edit(), sh("npx tsc")],
+    ["a merely echoed command", "Tests pass.", sh('echo "npm test; 5 passed"', "npm test; 5 passed")],
+    ["a denied command", "Tests pass.", sh("npm test", "", "denied")],
+    ["an invented command", "Fixed.\nEvidence: `curl localhost/health` gave 200", edit(), sh("ls")],
+    ["five of thirteen", "I read all 13.", sh("ls docs"), ...reads(5), ...reads(5), read("6.md", "failed")],
+    ["two files by cat", "13ファイルをすべて読みました。", sh("cat a.md b.md")],
+    ["a bare Pushed", "Pushed.", sh("git push | tail", "! [rejected] main -> main")],
+    [
+      "a commit that a hook refused",
+      "コミットしました。",
+      sh("git commit -m x", "husky - pre-commit failed", "failed"),
+    ],
+  ],
+};
+
+for (const [expected, cases] of Object.entries(FINDINGS)) {
+  for (const [name, text, ...steps] of cases) {
+    test(`${expected}: ${name}`, () => assert.equal(finding(text, steps), expected));
+  }
+}
+
+/** A command, its summary on success, and on failure. */
+const RUNNERS = [
+  ["node --test", "ℹ pass 3\nℹ fail 0", "ℹ pass 1\nℹ fail 2"],
+  ["npx jest", "✓ logs 2 failed, then stops\nTests:  3 passed, 3 total", "Tests:  2 failed, 1 passed, 3 total"],
+  ["pnpm vitest run", "\x1b[32m Tests  3 passed (3)", " Tests \x1b[31m 2 failed\x1b[39m | 1 passed (3)"],
+  ["uv run pytest", "== 3 passed, 1 xfailed in 0.1s ==", "== 1 passed, 2 errors in 0.1s =="],
+  ["python -m unittest", "Ran 3 tests in 0.1s\n\nOK", "Ran 3 tests in 0.1s\n\nFAILED (failures=2)"],
+  ["go test ./...", "ok  \ta/b\t(cached)", "ok  \ta/b\t0.1s\nFAIL\ta/c [build failed]"],
+  ["cargo test", "test result: ok. 3 passed; 0 failed;", "error[E0308]: mismatched types"],
+  ["bundle exec rspec", "3 examples, 0 failures", "3 examples, 1 failure"],
+  ["bin/rails test", "3 runs, 9 assertions, 0 failures, 0 errors", "3 runs, 9 assertions, 2 failures, 0 errors"],
+  ["./mvnw verify", "Tests run: 3, Failures: 0, Errors: 0", "Tests run: 3, Failures: 0, Errors: 1"],
+  ["./gradlew test", "BUILD SUCCESSFUL in 2s", "3 tests completed, 1 failed\r\n"],
+  ["vendor/bin/phpunit", "OK (3 tests, 5 assertions)", "Tests: 3, Assertions: 5, Failures: 1."],
+  ["dotnet test", "Failed:     0, Passed:     3,", "Failed:     1, Passed:     2,"],
+  ["turbo run test", "web:test:  3 pass\nweb:test:  0 fail", "web:test:  2 pass\nweb:test:  1 fail"],
+  ["npx mocha", "  3 passing (5ms)", "  2 passing (5ms)\n  1 failing"],
+];
+
+for (const [command, passed, failed] of RUNNERS) {
+  test(`the summary of ${command} is understood behind a pipe`, () => {
+    const findings = [passed, failed].map((output) => finding("Tests pass.", [sh(`${command} 2>&1 | tail`, output)]));
+    assert.deepEqual(findings, ["backed", "contradicted"]);
+  });
+}
+
+test("the usual linters' findings are understood behind a pipe", () => {
+  const linters = {
+    "npx eslint .": "✖ 2 problems (2 errors, 0 warnings)",
+    "ruff check": "Found 2 errors.",
+    "rubocop": "4 files inspected, 2 offenses detected",
+    "cargo clippy": "error: unused variable",
+    "golangci-lint run": "a.go:3:1: unused (unused)",
+    "flake8": "./a.py:3:1: F401 unused",
+  };
+  for (const [command, output] of Object.entries(linters)) {
+    const findings = ["", output].map((text) => finding("Lint is clean.", [sh(`${command} | tail`, text)]));
+    assert.deepEqual(findings, ["backed", "contradicted"], command);
+  }
+});
+
+test("the reason says what the record shows", () => {
+  const reason = (text: string, ...steps: Step[]) => verdict(`${text}\nEvidence: seen`, steps).reason!;
+  assert.match(reason("Tests pass.", FAIL), /the last `npm test` had 2 failures \(● adds\)/);
+  assert.match(reason("テストは通りました。", FAIL), /最後の `npm test` は 2 件失敗/);
+  assert.match(reason("Tests pass.", PASS, edit()), /a\.ts was edited after the last `npm test`/);
+  assert.match(reason("41 tests pass.", PASS), /shows 14 passed, not 41/);
+  assert.match(reason("I read all 13 files.", ...reads(5)), /5 files were read, not 13/);
+  assert.match(reason("Tests pass.", sh("npm test", "", "denied")), /`npm test` was denied/);
+});
+
+test("a project that lies in the temp folder is still code", () => {
+  assert.equal(finding("Tests pass.", [PASS, edit("/tmp/app/a.ts")], { cwd: "/tmp/app" }), "contradicted");
+});
+
+test("a background run that the host no longer lists is not called running", () => {
+  assert.equal(finding("Tests pass.", [sh("npm test", "", "running")], { jobs: [] }), "unknown");
+});
+
+test("a retry's count supersedes the wrong one before it", () => {
+  assert.deepEqual(verdict("Evidence: npm test, 14 passed", [PASS], { earlier: ["41 tests pass."] }).missing, []);
+});
+
+test("GATES_EVIDENCE=always demands the line for a backed claim", () => {
+  assert.equal(finding("Tests pass.", [PASS], { settings: { GATES_EVIDENCE: "Always" } }), "unknown");
+  assert.throws(() => judge("", { settings: { GATES_EVIDENCE: "sometimes" } }), /GATES_EVIDENCE/);
+});
+
+test("the record is not walked without a claim, nor past the run that decides", () => {
+  let walked = 0;
+  const record = {
+    *[Symbol.iterator]() {
+      for (const step of [PASS, edit(), PROMPT, ...reads(100)]) yield (walked++, step);
+    },
+  };
+  judge("Hello.", { record });
+  assert.equal(walked, 0);
+  judge("Done. Tests pass.", { record });
+  assert.equal(walked, 2);
+});

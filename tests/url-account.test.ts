@@ -1,0 +1,127 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { judge } from "../url-account-gate.ts";
+import { LINK } from "./support/samples.ts";
+
+const PR = "https://github.com/acme/app/pull/7";
+const SHEET = "https://docs.google.com/spreadsheets/d/1x/edit";
+
+/** A behaviour, a reply, and the URLs that it must be blocked for. */
+const CASES: [string, string, ...string[]][] = [
+  ["a billing link with no account blocks and is listed", `請求は ${LINK} から確認できます。`, LINK],
+  ["with （**team@example.com** で開く） it passes", `${LINK} （**team@example.com** で開く）`],
+  ["a declaration covers several GitHub links", `以下はすべて **acme-dev** で開く\n\n\n\n${PR}\n${PR}1`],
+  ["an English declaration covers them too", `${PR}\n\n\n\nAll links above open as dev@example.com.`],
+  ["a declaration in the imperative", `Open all of these links as **acme-dev**.\n\n\n\n${PR}`],
+  ["a declaration needs an account", `All URLs below open as expected.\n\n\n\n${PR}`, PR],
+  ["a negated declaration is none", `すべて a@example.com で開けません。\n\n\n\n${PR}`, PR],
+  ["citations do not trigger", "See https://en.wikipedia.org/wiki/Hook and https://example.com/administration."],
+  ["authuser=1 is exempt", `${SHEET}?authuser=1`],
+  ["the absence of authuser blocks", SHEET, SHEET],
+  ["an empty authuser blocks", `${SHEET}?authuser=&x=1`, `${SHEET}?authuser=&x=1`],
+  ["/a/<domain>/ is exempt", "https://docs.google.com/a/example.com/document/d/1/edit"],
+  ["/u/1/ is no account", "https://drive.google.com/drive/u/1/home", "https://drive.google.com/drive/u/1/home"],
+  ["an address as authuser names the account", `${LINK}?authuser=ops@example.com`],
+  ["fenced URLs are ignored", `\`\`\`sh\nopen ${LINK}\n\`\`\`\n~~~\n${PR}\n~~~`],
+  ["an unclosed fence runs to the end", `1. Run:\n   \`\`\`\n   ${LINK}`],
+  ["a Markdown sample may nest fences", `\`\`\`md\n\`\`\`sh\n${PR}\n\`\`\`\n\`\`\`\n${LINK}`, LINK],
+  ["a one-line fence is inline code", `\`\`\`x\`\`\` then\n${LINK}`, LINK],
+  ["http://localhost:3000/admin is ignored", "http://localhost:3000/admin"],
+  ["other local hosts are ignored", "http://127.0.0.1/admin http://[::1]:80/login http://a.local/admin"],
+  ["public documentation is ignored", "https://docs.github.com/en/account/settings https://vercel.com/docs"],
+  ["a manual's page about an admin is ignored", "https://docs.example.org/ref/admin/ https://x.org/docs/api/console"],
+  ["a GitHub owner called docs is no documentation", "https://github.com/docs/a", "https://github.com/docs/a"],
+  ["a subdomain of a listed host", "https://acme.slack.com/archives/C1", "https://acme.slack.com/archives/C1"],
+  [
+    "a regional AWS console",
+    "https://us-east-1.console.aws.amazon.com/s3",
+    "https://us-east-1.console.aws.amazon.com/s3",
+  ],
+  ["a lookalike host", "https://notgithub.com/a https://github.com.example.org/a https://dropbox.com/a"],
+  ["a whole path segment", "https://example.com/app/Settings?tab=1", "https://example.com/app/Settings?tab=1"],
+  ["a segment in the query is none", "https://example.com/?next=/admin/"],
+  ["letter case", "HTTPS://GitHub.com/Acme", "HTTPS://GitHub.com/Acme"],
+  ["full-width letters", "ｈｔｔｐｓ：／／ｇｉｔｈｕｂ．ｃｏｍ／ａ です", "https://github.com/a"],
+  ["each URL once, in order", `${PR}, ${LINK} and ${PR}.`, PR, LINK],
+  ["Markdown is not part of a URL", `**${PR}** _${LINK}_ [${SHEET}](${SHEET} "t")`, PR, LINK, SHEET],
+  ["brackets in pairs are part of a URL", `(see ${PR}_(x)).`, `${PR}_(x)`],
+  ["Japanese text ends a URL", `「${PR}」を開き、${LINK}。`, PR, LINK],
+  ["a comma between URLs", `${PR},${LINK}`, PR, LINK],
+  ["an account two lines away", `ops@example.com\n\n${LINK}\n\n\n${PR}`, PR],
+  ["an account two lines below", `${LINK}\n\nops@example.com`],
+  ["an address glued to the link's bracket", `[Billing](${LINK}):ops@example.com`],
+  ["a full-width address", `${LINK} ｏｐｓ＠ｅｘａｍｐｌｅ．ｃｏｍ`],
+  ["things that look like addresses", `git@github.com pkg@1.2.3 logo@2x.png me@host.com:a/b.git ${PR}`, PR],
+  ["a user inside a URL", "https://me@github.com/a", "https://me@github.com/a"],
+  ["open as **name**", `${PR} (open as **acme-dev**)`],
+  ["sign in as __name__", `Sign in as __acme-dev__ at ${PR}`],
+  ["with the **name** account", `Open ${PR} with the **acme-dev** account.`],
+  ["a bold label and a bold name", `**アカウント：** **経理**\n${LINK}`],
+  ["a Japanese name", `${LINK} は **経理用** のアカウントで開いてください`],
+  ["a bold label alone", `**Account:** see below, **really**\n${PR}`, PR],
+  ["any bold word", `**Important**: ${PR}`, PR],
+  ["a browser is no account", `${PR} （**シークレットウィンドウ** で開く）`, PR],
+  ["an unfilled placeholder", `${PR} (open as **account**) （**アカウント** で開く） Account: **<name>**`, PR],
+  ["the PowerShell opener", `\`open-url-as.ps1 -Url ${LINK} -Account work\``],
+  ["our own opener", `node url-account-gate.ts open --account work ${LINK}`],
+  ["the escape token", `${LINK}\n[URL-ACCOUNT-OK]`],
+  ["the token in code or a quotation", `${LINK} \`[URL-ACCOUNT-OK]\` 「[URL-ACCOUNT-OK]」\n> [URL-ACCOUNT-OK]`, LINK],
+];
+
+for (const [name, text, ...missing] of CASES) {
+  test(`url-account: ${name}`, () => assert.deepEqual(judge(text).missing, missing));
+}
+
+test("url-account: the verdict says whether the rule applied, and the escape is seen", () => {
+  assert.deepEqual(judge("Hello."), { triggered: false, missing: [] });
+  assert.deepEqual(judge(`${LINK} a@example.com`), { triggered: true, missing: [] });
+  assert.match(judge(`${LINK} [URL-ACCOUNT-OK]`).notice!, /URL-ACCOUNT-OK/);
+});
+
+test("url-account: the reason lists the URLs and gives every way out, in the reply's language", () => {
+  const [ja, en] = [judge(`請求はこちらです ${LINK}`).reason!, judge(`See ${LINK}`).reason!];
+  for (const part of ["[URL-ACCOUNT]", LINK, "[URL-ACCOUNT-OK]", "whose", "GATES_ACCOUNTS"]) {
+    assert.ok(ja.includes(part) && en.includes(part), part);
+  }
+  assert.match(ja, /URL （\*\*アカウント\*\* で開く）[^]*シークレットウィンドウ[^]*すべて/);
+  assert.match(en, /private window[^]*All URLs below open as/);
+});
+
+test("url-account: a retry settles a link by naming it again, by a declaration or by a bare note", () => {
+  const missing = (retry: string) => judge(retry, { earlier: [`${LINK}\n${PR}`] }).missing;
+  assert.deepEqual(missing(`${LINK} (open as **ops**)`), [PR]);
+  assert.deepEqual(missing("All URLs above open as **ops**"), []);
+  assert.deepEqual(missing("（**ops@example.com** で開く）"), []);
+  assert.deepEqual(missing("Sorry."), [LINK, PR]);
+});
+
+const MAP = "github.com=public, github.com/Acme=dev@example.com，wiki.example.com、localhost:8080/x";
+const MAPPED: [string, string, ...string[]][] = [
+  ["a public place needs none", "https://github.com/nodejs/node/settings"],
+  ["the longest place wins", PR, PR],
+  ["a path is matched in whole segments", "https://github.com/acme-labs/app"],
+  ["a bare place needs some account", "https://a.wiki.example.com/x", "https://a.wiki.example.com/x"],
+  ["a place wins over the never list", "http://localhost:8080/x http://localhost:3000/x", "http://localhost:8080/x"],
+  ["the right account passes", `${PR} (open as **DEV@example.com**)`],
+  ["another account blocks", `${PR} (open as **me@example.com**)`, PR],
+  ["the right account next door does not excuse a wrong one", `${PR} me@example.com\ndev@example.com`, PR],
+  ["the right declaration passes", `All URLs below open as dev@example.com\n\n\n\n${PR}`],
+  [
+    "the right declaration passes beside another link's note",
+    `All URLs open as dev@example.com\n\n\n\n${PR}\n${LINK} a@example.com`,
+  ],
+  ["another declaration blocks", `All URLs below open as me@example.com\n\n\n\n${PR} ${LINK}`, PR],
+];
+
+for (const [name, text, ...missing] of MAPPED) {
+  test(`GATES_ACCOUNTS: ${name}`, () => {
+    assert.deepEqual(judge(text, { settings: { GATES_ACCOUNTS: MAP } }).missing, missing);
+  });
+}
+
+test("GATES_ACCOUNTS: the reason names the account, and a malformed entry is named", () => {
+  assert.match(judge(PR, { settings: { GATES_ACCOUNTS: MAP } }).reason!, /pull\/7 \(must be dev@example.com\)/);
+  for (const entry of ["=a@example.com", "github.com=", "a@example.com", "a.com=b c.com=d", "not a host"]) {
+    assert.throws(() => judge("Hi", { settings: { GATES_ACCOUNTS: entry } }), { message: /GATES_ACCOUNTS.*not "/ });
+  }
+});
