@@ -1,0 +1,85 @@
+/** `npm run bench`: whole-process runs, interleaved, as ratios of medians. `deno task bench` measures Deno. */
+import { spawnSync } from "node:child_process";
+import { appendFileSync, existsSync, readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { gates } from "../../run-gates.ts";
+import { copySet, IS_DENO, newFolder, payload, run, write } from "../support/process.ts";
+import { FOOTER_EN, LINK, LONG_EN } from "../support/samples.ts";
+import { jsonl, prompt, reply, toolCall } from "../support/transcript.ts";
+
+const ROUNDS = Number(process.argv[2] ?? 41);
+const REPLY = `Fixed the loader, and all 14 tests pass. ${LONG_EN}\n${LINK} (open as **ops**)\n\n${FOOTER_EN}`;
+
+const home = newFolder();
+const env = { HOME: home, PATH: `${dirname(process.execPath)}:/usr/bin:/bin`, DENO_NO_UPDATE_CHECK: "1" };
+const runtime = IS_DENO ? "deno run -A --no-config --no-lock" : "node";
+
+function median(values: number[]): number {
+  return values.toSorted((a, b) => a - b)[values.length >> 1]!;
+}
+
+/** The median of each measure, taken in turn so that a busy moment falls on all alike. */
+function medians(measures: (() => number)[]): number[] {
+  const rounds = Array.from({ length: ROUNDS + 2 }, () => measures.map((measure) => measure())).slice(2);
+  return measures.map((_, index) => median(rounds.map((round) => round[index]!)));
+}
+
+function timeOf(action: () => void): number {
+  const start = performance.now();
+  action();
+  return performance.now() - start;
+}
+
+/** A transcript of about that size, ending in the turn that backs REPLY. */
+function transcriptOf(name: string, megabytes: number): string {
+  const work = (id: string) => [
+    prompt("Fix the loader.", id),
+    ...toolCall({ name: "Read", file: "/app/loader.ts", output: "const line = 1;\n".repeat(500) }),
+    ...toolCall({ name: "Edit", file: "/app/loader.ts" }),
+    ...toolCall({ name: "Bash", command: "npm test", output: "Tests: 14 passed, 14 total" }),
+  ];
+  const file = write(join(home, name), "");
+  const past = jsonl(Array.from({ length: 100 }, () => [...work("p0"), reply("OK.")]).flat());
+  for (let size = 0; size < megabytes * 1e6; size += past.length) appendFileSync(file, past);
+  appendFileSync(file, jsonl(work("p1")));
+  return file;
+}
+
+/** Runs a command on a Stop payload. The reply passes only if the record was read, so any output is an error. */
+function stop(command: string, transcript: string): string {
+  const input = JSON.stringify(payload(REPLY, { transcript_path: transcript }));
+  const { stdout, stderr, status } = spawnSync(command, { shell: true, cwd: home, env, input, encoding: "utf8" });
+  if (status || stdout) throw new Error(`${command}: ${stdout}${stderr}`);
+  return stderr;
+}
+
+function report(measure: string, [value = 0, base = 0]: number[], unit: string, target: number): void {
+  const figures = `${value.toFixed(1)} / ${base.toFixed(1)} ${unit}`;
+  console.log(`${measure.padEnd(50)} ${(value / base).toFixed(2)}x  (${figures}; Node's target ${target}x)`);
+}
+
+await run(copySet(home), ["install"], { home });
+const installed: string =
+  JSON.parse(readFileSync(join(home, ".claude/settings.json"), "utf8")).hooks.Stop[0].hooks[0].command;
+write(join(home, "empty.mjs"), "");
+write(join(home, "one-line.ts"), "export const one: number = 1;\n");
+const [small, large] = [transcriptOf("small.jsonl", 0), transcriptOf("large.jsonl", 500)];
+const times = (...runs: [string, string][]) => medians(runs.map((args) => () => timeOf(() => stop(...args))));
+
+console.log(`${navigator.userAgent}, medians of ${ROUNDS} interleaved runs`);
+report("Installed runner against an empty .mjs", times([installed, small], [`${runtime} empty.mjs`, small]), "ms", 2);
+const bare = times([`${runtime} run-gates.ts`, small], [`${runtime} one-line.ts`, small]);
+report("run-gates.ts against a one-line .ts", bare, "ms", 1.8);
+report("500 MB transcript against a small one: time", times([installed, large], [installed, small]), "ms", 1.15);
+
+if (existsSync("/usr/bin/time") && process.platform === "linux") {
+  const measured = `/usr/bin/time -f %M sh ${write(join(home, "installed.sh"), installed)}`;
+  const peaks = medians([large, small].map((file) => () => Number(stop(measured, file)) / 1024));
+  report("500 MB transcript against a small one: peak memory", peaks, "MB", 1.15);
+} else console.log("Peak memory was not measured: it takes GNU time.");
+
+const replies = [1000, 100].map((lines) =>
+  Array.from({ length: lines }, (_, n) => `Step ${n} is done: ${LINK}/${n}`).join("\n")
+);
+const judging = medians(replies.map((text) => () => timeOf(() => gates.forEach((gate) => gate.judge(text)))));
+report("A reply ten times longer: judging time", judging, "ms", 10);
