@@ -7,17 +7,22 @@
  *   node run-gates.ts install    registers it and proves that it fires
  *   node run-gates.ts --help     lists the commands and settings; GATES_OFF=1 switches everything off
  *
- * To add a gate, import it and put it in the list. Every gate carries the same `main`, so any one of them serves.
+ * To add a gate, import it and put it in the list.
  */
-import { gate as urlAccount } from "./url-account-gate.ts";
-import { gate as footer } from "./footer-gate.ts";
-import { gate as doneClaim } from "./done-claim-gate.ts";
-import { type Gate, isEntry, main } from "./url-account-gate.ts";
+import type { Gate } from "./url-account-gate.ts";
+
+// Stripping the gates' types takes longer than judging. Node can cache that, if told before they are imported.
+if (import.meta.main && !("Deno" in globalThis)) process.getBuiltinModule("node:module").enableCompileCache?.();
+
+const urlAccount = await import("./url-account-gate.ts");
+const footer = await import("./footer-gate.ts");
+const doneClaim = await import("./done-claim-gate.ts");
 
 export const gates: Gate[] = [
-  urlAccount,
-  footer,
-  doneClaim,
+  urlAccount.gate,
+  footer.gate,
+  doneClaim.gate,
 ];
 
-if (isEntry(import.meta)) main(gates, import.meta);
+const { isEntry, main } = urlAccount; // every gate carries the same two
+if (isEntry(import.meta)) await main(gates, import.meta);
