@@ -1,0 +1,100 @@
+/** What only Claude Code has: its screen, background jobs, SessionStart and plugins. */
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import { test, type TestContext } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import { copySet, exec, write } from "../support/process.ts";
+import { ROOT } from "../support/project.ts";
+import { CLAIM, FOOTER_EN, FOOTER_JA, LINK, LONG_EN, LONG_JA } from "../support/samples.ts";
+import { readFileSync } from "node:fs";
+import { HOSTS } from "./hosts.ts";
+import type { Move } from "./model.ts";
+import { headless, startSession, waitFor } from "./session.ts";
+
+const { shell } = HOSTS.claude!;
+
+/** Types a prompt on the interactive screen, in a private tmux, and reads the screen once it shows `ending`. */
+async function onScreen(t: TestContext, script: Move[], ending: string) {
+  const session = await startSession("claude", script);
+  const socket = join(session.options.home, "tmux");
+  const tmux = (...args: string[]) => exec(["tmux", "-u", "-f", "/dev/null", "-S", socket, ...args], session.options);
+  const screen = async () => (await tmux("capture-pane", "-p", "-S", "-200")).stdout.replace(/\n{3,}/g, "\n\n").trim();
+  t.after(async () => (await tmux("kill-server"), session.close()));
+  await tmux("new-session", "-d", "-x", "120", "-y", "100", "env", session.cli);
+  await waitFor("the prompt", async () => (await screen()).includes("❯"));
+  await tmux("send-keys", "-l", "Do the task.");
+  await sleep(1000);
+  await tmux("send-keys", "Enter");
+  await waitFor(ending, async () => (await screen()).includes(ending));
+  await sleep(2000); // long enough for a block that must not come
+  t.diagnostic(await screen());
+  return { ...session, screen: await screen() };
+}
+
+const ON_SCREEN = {
+  English: [
+    `${LONG_EN}\nDone: ${LINK}`,
+    `${LINK} (open as **ops**)\nEvidence: curl gave 200\n${FOOTER_EN}\n::end{}`,
+    /already on screen/,
+  ],
+  Japanese: [
+    `${LONG_JA}\n完了しました。${LINK}`,
+    `${LINK} （**ops** で開く）\n根拠: 応答が 200\n${FOOTER_JA}\n::end{}`,
+    /すでに画面に/,
+  ],
+} as const;
+
+for (const [language, [bad, missingLines, advice]] of Object.entries(ON_SCREEN)) {
+  test(`on screen, in ${language}: three faults make one block, and the missing lines settle it`, async (t) => {
+    const { screen, blocks, heard } = await onScreen(t, [bad, missingLines], "::end");
+    assert.deepEqual([blocks(), heard.length], [["1/2"], 2]);
+    assert.match(screen, /\[URL-ACCOUNT\][^]*\[FOOTER\][^]*\[DONE-CLAIM\]/);
+    assert.match(screen, advice);
+    assert.doesNotMatch(screen, /Stop says/);
+  });
+}
+
+test("on screen: a model that never complies is sent back twice, and the person is told", async (t) => {
+  const { screen, blocks, heard } = await onScreen(
+    t,
+    [CLAIM, shell("echo 1"), CLAIM, shell("echo 2"), CLAIM],
+    "Stop says",
+  );
+  assert.deepEqual([blocks(), heard.length], [["1/2", "2/2"], 5]);
+  assert.match(screen, /未解決のまま[^]*\[DONE-CLAIM\]/);
+});
+
+test("a background job contradicts safe to close, and is named", async () => {
+  const job = { tool: "Bash", input: { command: "sleep 5", description: "Nightly export", run_in_background: true } };
+  const { heard } = await headless("claude", [job, `${LONG_EN}\n${FOOTER_EN}`, "Shall I wait for it?"]);
+  assert.match(heard[2]!, /\[FOOTER\].{0,200}Nightly export \(shell\)/);
+});
+
+test("SessionStart gives the agent the rules up front", async () => {
+  assert.match((await headless("claude", ["Hello."])).heard[0]!, /Reply rules[^]*What happens next/);
+});
+
+test("the plugin installs from its marketplace and blocks", async (t) => {
+  const { cli, options, blocks, heard, close } = await startSession(
+    "claude",
+    [LINK, `${LINK} ops@example.com`],
+    "none",
+  );
+  t.after(close);
+  const source = join(options.home, "stop gates");
+  copySet(source);
+  for (const name of ["plugin.json", "marketplace.json"]) {
+    write(join(source, ".claude-plugin", name), readFileSync(join(ROOT, ".claude-plugin", name)));
+  }
+  for (
+    const args of [["plugin", "marketplace", "add", source], ["plugin", "install", "stop-gates@stop-gates"], [
+      "-p",
+      "Go.",
+    ]]
+  ) {
+    const { code, stderr } = await exec([cli, ...args], options);
+    assert.equal(code, 0, stderr);
+  }
+  assert.deepEqual([blocks(), heard.length], [["1/2"], 2]);
+  assert.match(heard[0]!, /Reply rules/);
+});

@@ -1,0 +1,36 @@
+/** The five real CLIs, headless. */
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { CLAIM, LINK } from "../support/samples.ts";
+import { HOSTS } from "./hosts.ts";
+import { headless } from "./session.ts";
+
+for (const [host, { shell }] of Object.entries(HOSTS)) {
+  for (const scope of ["user", "project"] as const) {
+    test(`${host}, installed for the ${scope}: a bad reply is sent back once and its correction passes`, async () => {
+      const { blocks, heard, stdout } = await headless(host, [`See ${LINK}`, `See ${LINK} (open as **ops**)`], scope);
+      assert.deepEqual([blocks(), heard.length], [["1/2"], 2]);
+      assert.match(stdout, /open as/);
+    });
+  }
+
+  test(`${host}: a model that never complies is sent back exactly twice, tool calls or not`, async () => {
+    const { blocks, heard } = await headless(host, [CLAIM, shell("echo 1"), CLAIM, shell("echo 2"), CLAIM]);
+    assert.deepEqual([blocks(), heard.length], [["1/2", "2/2"], 5]);
+  });
+
+  test(`${host}: a failed run contradicts a claim with an evidence line`, async () => {
+    const script = [shell("node --test"), "All tests pass.\nEvidence: node --test", "One test still fails."];
+    const { blocks, heard } = await headless(host, script);
+    assert.deepEqual([blocks(), heard.length], [["1/2"], 3]);
+    assert.match(heard.at(-1)!, /the last `node --test` had 1 failure.{0,20}adds/);
+  });
+
+  test(`${host}: a successful run backs a claim without one`, async () => {
+    const { blocks, heard } = await headless(host, [
+      shell("sed -i 's/throw//' sum.test.mjs && node --test"),
+      "All tests pass.",
+    ]);
+    assert.deepEqual([blocks(), heard.length], [[], 2]);
+  });
+}

@@ -1,0 +1,74 @@
+/** Sets a real CLI up in a temporary HOME, with the scripted model and the settings that `install` writes. */
+import { spawn } from "node:child_process";
+import { appendFileSync } from "node:fs";
+import { networkInterfaces } from "node:os";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
+import { copySet, exec, newFolder, type Options, run, write } from "../support/process.ts";
+import { HOSTS } from "./hosts.ts";
+import { type Move, startModel } from "./model.ts";
+
+export function requireIsolation(): void {
+  if (Object.keys(networkInterfaces()).join() !== "lo") throw new Error("not isolated: use npm run test:live");
+}
+
+export async function waitFor(what: string, isSo: () => unknown, seconds = 30): Promise<void> {
+  for (let tries = seconds * 5; !await isSo(); tries--) {
+    if (!tries) throw new Error(`never saw ${what}`);
+    await sleep(200);
+  }
+}
+
+/** Records the hook's hash, as "trust" in Codex's /hooks does. */
+async function trustInCodex(cli: string, { home, cwd, env }: Options): Promise<void> {
+  const child = spawn(cli, ["app-server"], { cwd, env: { ...env, HOME: home, PATH: process.env.PATH } });
+  const send = (message: object) => child.stdin.write(`${JSON.stringify(message)}\n`);
+  send({ id: 1, method: "initialize", params: { clientInfo: { name: "test", version: "0" } } });
+  for await (const line of createInterface(child.stdout)) {
+    const { id, result } = JSON.parse(line);
+    if (id === 1) send({ method: "initialized" }), send({ id: 2, method: "hooks/list", params: { cwds: [cwd] } });
+    if (id !== 2) continue;
+    for (const { key, currentHash } of result.data[0].hooks) {
+      appendFileSync(
+        join(home!, ".codex/config.toml"),
+        `hooks.state.${JSON.stringify(key)}.trusted_hash = "${currentHash}"\n`,
+      );
+    }
+    child.stdin.end();
+  }
+}
+
+/** The paths hold a space and a `$` on purpose. With `scope` "none", nothing is installed. */
+export async function startSession(host: string, script: Move[], scope: "user" | "project" | "none" = "user") {
+  requireIsolation();
+  const [home, model, cli] = [newFolder(), await startModel(script), join(process.env.CLIS!, host)];
+  const cwd = join(home, "my project");
+  const options = {
+    home,
+    cwd,
+    env: { ...HOSTS[host]!.env(model.url), TMPDIR: newFolder(), LANG: "C.UTF-8", SHELL: "/bin/bash" },
+  };
+  write(join(cwd, "sum.test.mjs"), 'import test from "node:test";\ntest("adds", () => { throw Error("no"); });\n');
+  for (const [name, content] of Object.entries(HOSTS[host]!.files(model.url, cwd))) write(join(home, name), content);
+  await exec(["git", "init", "-q"], options);
+
+  if (scope !== "none") {
+    const runner = copySet(join(scope === "user" ? home : cwd, "the $HOME gates"));
+    const installed = await run(runner, ["install", "--host", host, ...scope === "user" ? [] : ["--project"]], options);
+    if (installed.code !== 0) throw new Error(installed.stderr);
+    if (host === "codex") await trustInCodex(cli, options);
+  }
+  /** The distinct counts, such as "1/2", that the model has been sent back with. */
+  const blocks = () => [...new Set(model.heard.join().match(/(?<=Block |差し戻し )\d\/\d/g))];
+  return { ...model, cli, options, blocks };
+}
+
+/** One headless prompt, to its end. */
+export async function headless(host: string, script: Move[], scope?: "user" | "project") {
+  const session = await startSession(host, script, scope);
+  const output = await exec([session.cli, ...HOSTS[host]!.args, "Do the task."], session.options).finally(
+    session.close,
+  );
+  return { ...session, ...output };
+}
