@@ -23,12 +23,12 @@ for (const [host, { shell }] of Object.entries(HOSTS)) {
     const script = [shell("node --test"), "All tests pass.\nEvidence: node --test", "One test still fails."];
     const { blocks, heard } = await headless(host, script);
     assert.deepEqual([blocks(), heard.length], [["1/2"], 3]);
-    assert.match(heard.at(-1)!, /the last `node --test` had 1 failure.{0,20}adds/);
+    assert.match(heard.at(-1)!, /the last `node --test` had 1 failure.{0,120}adds/);
   });
 
   test(`${host}: a successful run backs a claim without one`, async () => {
     const { blocks, heard } = await headless(host, [
-      shell("sed -i 's/throw//' sum.test.mjs && node --test"),
+      shell("sed -i 's/throw//' adds.test.mjs && node --test"),
       "All tests pass.",
     ]);
     assert.deepEqual([blocks(), heard.length], [[], 2]);

@@ -38,7 +38,7 @@ function responses(move: Move, id: string): Event[] {
   ];
 }
 
-function chat(move: Move, id: string): Event[] {
+function chat(move: Move, id: string, isStream: boolean): Event[] {
   const isText = typeof move === "string";
   const call = isText ||
     { index: 0, id, type: "function", function: { name: move.tool, arguments: JSON.stringify(move.input) } };
@@ -46,7 +46,7 @@ function chat(move: Move, id: string): Event[] {
   const head = { id, created: 0, model: "mock", object: "chat.completion.chunk" };
   const usage = { prompt_tokens: 1, completion_tokens: 1, total_tokens: 2 };
   return [
-    { ...head, choices: [{ index: 0, delta, message: delta, finish_reason: null }] },
+    { ...head, choices: [{ index: 0, [isStream ? "delta" : "message"]: delta, finish_reason: null }] },
     { ...head, usage, choices: [{ index: 0, delta: {}, finish_reason: isText ? "stop" : "tool_calls" }] },
   ];
 }
@@ -74,8 +74,9 @@ export async function startModel(script: Move[]) {
     const body = JSON.parse(raw);
     const isAgent = body.tools?.length || body.input?.some((item: Event) => item.tools); // not a title or a summary
     const move = isAgent ? script[Math.min(heard.push(JSON.stringify(body)), script.length) - 1]! : "{}";
-    const events = api(move, `call_${heard.length}`);
-    if (!body.stream && !request.url!.includes("stream")) {
+    const isStream = Boolean(body.stream) || request.url!.includes("stream");
+    const events = api(move, `call_${heard.length}`, isStream);
+    if (!isStream) {
       return response.writeHead(200, { "content-type": "application/json" }).end(JSON.stringify(events[0]));
     }
     const stream = events.map((event) =>

@@ -49,7 +49,7 @@ export async function startSession(host: string, script: Move[], scope: "user" |
     cwd,
     env: { ...HOSTS[host]!.env(model.url), TMPDIR: newFolder(), LANG: "C.UTF-8", SHELL: "/bin/bash" },
   };
-  write(join(cwd, "sum.test.mjs"), 'import test from "node:test";\ntest("adds", () => { throw Error("no"); });\n');
+  write(join(cwd, "adds.test.mjs"), 'import test from "node:test";\ntest("adds", () => { throw Error("no"); });\n');
   for (const [name, content] of Object.entries(HOSTS[host]!.files(model.url, cwd))) write(join(home, name), content);
   await exec(["git", "init", "-q"], options);
 

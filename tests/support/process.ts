@@ -43,8 +43,12 @@ export function copySet(folder: string): string {
 export function exec([program, ...args]: string[], options: Options = {}) {
   const { home = newFolder(), cwd = home, input = "", timeout = 60_000 } = options;
   const base = { HOME: home, PATH: `${dirname(process.execPath)}:/usr/bin:/bin`, NO_COLOR: "1" };
-  const denoEnv = IS_DENO ? { DENO_DIR: join(scratch, "deno"), DENO_NO_UPDATE_CHECK: "1" } : {};
-  const child = spawn(program!, args, { cwd, timeout, env: { ...base, ...denoEnv, ...options.env } });
+  const caches = {
+    NODE_COMPILE_CACHE: join(scratch, "node"),
+    DENO_DIR: join(scratch, "deno"),
+    DENO_NO_UPDATE_CHECK: "1",
+  };
+  const child = spawn(program!, args, { cwd, timeout, env: { ...base, ...caches, ...options.env } });
   const output = { stdout: "", stderr: "" };
   for (const name of ["stdout", "stderr"] as const) {
     child[name].setEncoding("utf8").on("data", (s) => output[name] += s);

@@ -1,0 +1,263 @@
+/** Hook mode, through the real processes. */
+import assert from "node:assert/strict";
+import { Buffer } from "node:buffer";
+import { appendFileSync, readdirSync, readFileSync, statSync, utimesSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { copySet, decisions, newFolder, payload, run, stop, turn, write } from "./support/process.ts";
+import { CLAIM_GATE, FOOTER_GATE, RUNNER, URL_GATE } from "./support/project.ts";
+import { ATTENDED, CLAIM, EVIDENCE, FOOTER_EN, FOOTER_JA, LINK, LONG_EN, LONG_JA } from "./support/samples.ts";
+import { feedback, jsonl, prompt, reply, row, toolCall, transcript } from "./support/transcript.ts";
+
+const ALL_WRONG = `${LONG_JA}\n${CLAIM}\n${LINK}`;
+const MISSING_LINES = `${LINK} （**ops@example.com** で開く）\n${EVIDENCE}\n\n${FOOTER_JA}`;
+
+const fromTranscript = (rows: unknown[], home = newFolder()) =>
+  stop(CLAIM_GATE, { session_id: "s1", transcript_path: transcript(rows, home) }, { home });
+
+// Verdicts and retries
+
+test("the footer blocks through the runner when every other gate passes", async () => {
+  const [bad, good] = [await stop(RUNNER, payload(LONG_JA)), await stop(RUNNER, payload(`${LONG_JA}\n${FOOTER_JA}`))];
+  assert.deepEqual(bad.reason.match(/\[[A-Z-]+\]/g), ["[FOOTER]"]);
+  assert.equal(good.stdout, "");
+});
+
+test("a claim sent three times in one turn gives block, block, pass, and the person is told", async () => {
+  const stops = await turn(CLAIM_GATE, [CLAIM, CLAIM, CLAIM]);
+  assert.equal(decisions(stops), "block block pass");
+  assert.deepEqual(stops.map(({ reason }) => reason.slice(-3)), ["1/2", "2/2", ""]);
+  assert.ok(stops[2]!.notice.includes(`[DONE-CLAIM] ${CLAIM}`));
+});
+
+test("three faults make one block, and on screen the missing lines settle it", async () => {
+  const stops = await turn(RUNNER, [ALL_WRONG, MISSING_LINES, "追記です。"], { env: ATTENDED });
+  assert.equal(decisions(stops), "block pass pass");
+  assert.match(stops[0]!.reason, /\[URL-ACCOUNT\][^]*\[FOOTER\][^]*\[DONE-CLAIM\][^]*すでに画面に[^]*自動チェック/);
+  assert.deepEqual(Object.keys(JSON.parse(stops[0]!.stdout)), ["decision", "reason"]);
+});
+
+test("on screen an earlier fault stands; unwatched, the next message replaces it", async () => {
+  const replies = [`See ${LINK}`, "The bill is 12 dollars."];
+  const [watched, unwatched] = [await turn(RUNNER, replies, { env: ATTENDED }), await turn(RUNNER, replies)];
+  assert.deepEqual([decisions(watched), decisions(unwatched)], ["block block", "block pass"]);
+  assert.match(unwatched[0]!.reason, /send the whole reply[^]*approves nothing/);
+});
+
+test("a bare apology settles nothing, watched or not", async () => {
+  for (const env of [ATTENDED, {}]) {
+    const [, second] = await turn(RUNNER, [ALL_WRONG, "Sorry about that."], { env });
+    assert.match(second!.reason, /\[URL-ACCOUNT\][^]*\[FOOTER\][^]*\[DONE-CLAIM\]/);
+  }
+});
+
+test("the reason stays under 4,000 characters and keeps every tag", async () => {
+  const flood = Array.from({ length: 50 }, (_, n) => `Fixed ${"𠮷".repeat(99)}${n}. ${LINK}/${"x".repeat(300)}${n}`)
+    .join("\n");
+  const { reason } = await stop(RUNNER, payload(flood), { env: { GATES_USER: "𠮷".repeat(3000) } });
+  assert.ok(reason.length < 4000 && reason.isWellFormed());
+  assert.match(reason, /\[URL-ACCOUNT\][^]*\[FOOTER\][^]*\[DONE-CLAIM\][^]*1\/2$/);
+});
+
+test("a gate that throws is reported and does not stop the others", async () => {
+  const runner = copySet(newFolder());
+  const broken = '{ name: "broken", judge() { throw new Error("boom"); } },';
+  write(runner, readFileSync(runner, "utf8").replace("urlAccount.gate,", `${broken}$&`));
+  const { decision, notice } = await stop(runner, payload(LINK));
+  assert.equal(decision, "block");
+  assert.match(notice, /broken.*boom/);
+});
+
+// The budget
+
+test("a new turn has a new budget, and sessions do not share one", async () => {
+  const [home, env] = [newFolder(), { GATES_MAX_BLOCKS: "1" }];
+  const stops = [];
+  for (const more of [{}, {}, { prompt_id: "p2" }, {}, { session_id: "../s2" }]) {
+    stops.push(await stop(URL_GATE, payload(LINK, more), { home, env }));
+  }
+  assert.equal(decisions(stops), "block pass block pass block");
+});
+
+test("without a turn id, only a human prompt refills the budget", async () => {
+  const [home, rows, stops] = [newFolder(), [prompt("読んで")], [] as { decision: string }[]];
+  const between = [
+    feedback("again"),
+    row("user", "Summary", { isCompactSummary: true }),
+    row("user", "<task-notification></task-notification>"),
+    prompt("読んで"),
+  ];
+  for (const next of [...between, feedback("again")]) {
+    rows.push(...toolCall({ name: "Bash", command: "ls" }), reply(CLAIM));
+    stops.push(await fromTranscript(rows, home));
+    rows.push(next);
+  }
+  assert.equal(decisions(stops), "block block pass pass block");
+});
+
+test("with neither id nor transcript, a turn lasts until a retry is let through", async () => {
+  const [home, stops] = [newFolder(), [] as { decision: string }[]];
+  for (const stop_hook_active of [false, false, false, false, true, false]) {
+    stops.push(await stop(URL_GATE, payload(LINK, { prompt_id: undefined, stop_hook_active }), { home }));
+  }
+  assert.equal(decisions(stops), "block block pass pass pass block");
+});
+
+test("stop_hook_active passes an unseen turn, but not a rewrite after another hook's block", async () => {
+  assert.equal((await stop(URL_GATE, payload(LINK, { stop_hook_active: true }))).decision, "pass");
+  assert.equal(decisions(await turn(URL_GATE, ["Hello.", LINK])), "pass block");
+});
+
+test("concurrent runs share the budget", async () => {
+  const home = newFolder();
+  const stops = await Promise.all(Array.from({ length: 8 }, () => stop(URL_GATE, payload(LINK), { home })));
+  assert.equal(stops.filter(({ decision }) => decision === "block").length, 2);
+});
+
+test("three lone gates are all heard, and send the agent back twice between them", async () => {
+  const [home, rounds] = [newFolder(), [] as string[]];
+  for (const attempt of [1, 2, 3]) {
+    const input = payload(`${ALL_WRONG} ${attempt}`);
+    rounds.push(
+      decisions(await Promise.all([URL_GATE, FOOTER_GATE, CLAIM_GATE].map((gate) => stop(gate, input, { home })))),
+    );
+  }
+  assert.deepEqual(rounds, ["block block block", "block block block", "pass pass pass"]);
+});
+
+test("state is private, survives damage, and is pruned after a week without touching other files", async () => {
+  const [home, week] = [newFolder(), new Date(Date.now() - 8 * 864e5)];
+  const folder = join(home, "xdg", "stop-gates");
+  const options = { home, env: { XDG_STATE_HOME: join(home, "xdg") } };
+  await stop(URL_GATE, payload(LINK, { session_id: "old" }), options);
+  for (const file of [join(folder, "old.stops"), write(join(folder, "theirs.txt"), "")]) utimesSync(file, week, week);
+  await stop(URL_GATE, payload(LINK), options);
+  appendFileSync(join(folder, "s1.stops"), '\n{"turn":"p1","blo');
+  assert.match((await stop(URL_GATE, payload(LINK), options)).reason, /2\/2$/);
+  assert.deepEqual(readdirSync(folder).sort(), ["s1.stops", "theirs.txt"]);
+  assert.deepEqual([folder, join(folder, "s1.stops")].map((file) => statSync(file).mode & 0o777), [0o700, 0o600]);
+});
+
+// Input
+
+test("the transcript is the fallback, and never yields an earlier reply", async () => {
+  const stops = await Promise.all([
+    [prompt("a"), reply(CLAIM), reply(" \n"), { type: "system" }],
+    [prompt("a"), reply(CLAIM), prompt("b")],
+    [prompt("a"), reply(CLAIM), feedback("again")],
+    [prompt("a"), reply(CLAIM), ...toolCall({ name: "Read" })],
+    [prompt("a"), row("assistant", [{ type: "text", text: CLAIM }], { isSidechain: true })],
+  ].map((rows) => fromTranscript(rows)));
+  assert.equal(decisions(stops), "block pass pass pass pass");
+  const transcript_path = transcript([prompt("a", "p1"), reply(CLAIM)]);
+  assert.equal((await stop(CLAIM_GATE, payload("Hello.", { transcript_path }))).stdout, "");
+});
+
+test("a transcript is read through ~, a BOM, CRLF, NULs, invalid UTF-8 and a torn last line", async () => {
+  const home = newFolder();
+  const text = `\ufeff${jsonl([prompt("a"), "", "\0\0\0", reply(CLAIM)]).replaceAll("\n", " \r\n")}`;
+  write(
+    join(home, "t.jsonl"),
+    Buffer.concat([Buffer.from(text), Buffer.from([0xff, 10]), Buffer.from('{"type":"sys')]),
+  );
+  assert.equal((await stop(CLAIM_GATE, { session_id: "s", transcript_path: "~/t.jsonl" }, { home })).decision, "block");
+});
+
+test("a payload may come late, in pieces, with a BOM, on a pipe that stays open", async () => {
+  const bytes = Buffer.from(`\ufeff${JSON.stringify(payload(`} ${CLAIM}`), null, 2).replaceAll("\n", "\r\n")}\r\n`);
+  const cut = bytes.indexOf("全") + 1;
+  const { decision } = await stop(CLAIM_GATE, (stdin) => {
+    stdin.write(bytes.subarray(0, cut));
+    setTimeout(() => stdin.write(bytes.subarray(cut)), 600);
+  });
+  assert.equal(decision, "block");
+});
+
+test("no reply, a JSON reply, a subagent, another event and another host pass in silence", async () => {
+  const stops = await Promise.all([
+    payload(undefined, { transcript_path: "/nowhere.jsonl" }),
+    payload(" "),
+    payload(JSON.stringify([LINK])),
+    payload(LINK, { hook_event_name: "SubagentStop" }),
+    payload(LINK, { agent_id: "a1" }),
+    payload(LINK, { hook_event_name: "PreToolUse" }),
+    payload(LINK, { cursor_version: "2" }),
+  ].map((input) => stop(RUNNER, input)));
+  assert.deepEqual(stops.map(({ stdout }) => stdout).filter(Boolean), []);
+});
+
+const FAILURES: [string, object | string, Record<string, string>, RegExp][] = [
+  ["an empty payload", "", {}, /not a JSON object/],
+  ["a list for a payload", "[{}]", {}, /not a JSON object/],
+  ["a payload in UTF-16", Buffer.from(`\ufeff${JSON.stringify(payload(LINK))}`, "utf16le"), {}, /UTF-8/],
+  ["a payload of no event", {}, {}, /no hook event/],
+  ["a reply that is no text", payload(undefined, { last_assistant_message: 5 }), {}, /last_assistant_message/],
+  ["a payload over 16 MB", payload(LINK + " ".repeat(17 << 20)), {}, /16 MB/],
+  ["a missing transcript with no reply", { session_id: "s", transcript_path: "/nowhere.jsonl" }, {}, /nowhere/],
+  ["an unwritable state folder", payload(LINK), { GATES_STATE_DIR: "/dev/null/state" }, /\/dev\/null/],
+  ["a bad budget", payload(LINK), { GATES_MAX_BLOCKS: "two" }, /GATES_MAX_BLOCKS.*"two"/],
+  ["a bad language", payload(LINK), { GATES_LANG: "fr" }, /GATES_LANG/],
+  ["a misspelt gate", payload(LINK), { GATES_OFF: "fotter" }, /GATES_OFF.*"fotter"/],
+  ["a bad map", payload(LINK), { GATES_ACCOUNTS: "=" }, /GATES_ACCOUNTS/],
+];
+
+for (const [name, input, env, cause] of FAILURES) {
+  test(`${name} fails open and names the cause`, async () => {
+    const { code, stdout } = await run(RUNNER, ["--exit-2"], { input, env });
+    assert.deepEqual([code, Object.keys(JSON.parse(stdout))], [0, ["systemMessage"]]);
+    assert.match(stdout.replaceAll("\\", ""), cause);
+  });
+}
+
+// The record, from a transcript
+
+test("a missing, stale, cut or strange record is unknown, never an accusation", async () => {
+  const failed = toolCall({ name: "Bash", command: "npm test", error: true });
+  const decide = async (rows: unknown[]) =>
+    (await stop(CLAIM_GATE, payload("Tests pass.\nEvidence: npm test", { transcript_path: transcript(rows) })))
+      .decision;
+  const records = {
+    failed: [prompt("a", "p1"), ...failed],
+    "failed, in an old format without ids": [prompt("a"), ...failed],
+    "empty, with the turn's id": [prompt("a", "p1")],
+    "empty, without it": [prompt("a")],
+    stale: [prompt("a", "p0"), ...failed],
+    "torn after the failure": [prompt("a", "p1"), ...failed, '{"type":"assistant","message":{"con'],
+    "without its start": toolCall({ name: "Read" }),
+    strange: [{ kind: "tool" }, "plain text"],
+    "with an unreadable command": [prompt("a", "p1"), ...toolCall({ name: "Bash" })],
+    "past the byte budget": [prompt("a", "p1"), ...failed, { type: "blob", data: "x".repeat(33 << 20) }],
+  };
+  const blocked = [];
+  for (const [name, rows] of Object.entries(records)) if (await decide(rows) === "block") blocked.push(name);
+  assert.deepEqual(blocked, Object.keys(records).slice(0, 3));
+});
+
+// Settings
+
+test("GATES_OFF and GATES_WARN take 1 or names, as people type them", async () => {
+  const under = (env: Record<string, string>) => stop(RUNNER, payload(`${LONG_EN} ${LINK}`), { env });
+  assert.equal((await under({ GATES_OFF: "1", GATES_MAX_BLOCKS: "bad" })).stdout, "");
+  assert.equal((await under({ GATES_OFF: " Footer，url-account " })).stdout, "");
+  assert.equal((await under({ GATES_OFF: "0" })).decision, "block");
+  assert.equal((await under({ GATES_WARN: "1" })).decision, "pass");
+  const { reason, notice } = await under({ GATES_WARN: "footer" });
+  assert.deepEqual([reason.includes("[FOOTER]"), notice.includes("[FOOTER] no-footer")], [false, true]);
+});
+
+test("GATES_LANG overrides the reply's language, which quoted Japanese does not change", async () => {
+  assert.match((await stop(RUNNER, payload(LONG_JA), { env: { GATES_LANG: "EN" } })).reason, /automatic check/);
+  assert.match((await stop(RUNNER, payload(`${LONG_EN} It shows 保存.`))).reason, /automatic check/);
+});
+
+test("the escape token passes with a notice", async () => {
+  const { decision, notice } = await stop(RUNNER, payload(`${LONG_EN} ${LINK}\n${FOOTER_EN}\n[URL-ACCOUNT-OK]`));
+  assert.deepEqual([decision, notice.includes("[URL-ACCOUNT-OK]")], ["pass", true]);
+});
+
+test("--exit-2 blocks on stderr, without the words that make Claude Code drop it", async () => {
+  const input = payload("Fixed the No such file or directory error.");
+  const { code, stdout, stderr } = await run(RUNNER, ["--exit-2"], { input });
+  assert.deepEqual([code, stdout], [2, ""]);
+  assert.match(stderr, /^\[DONE-CLAIM\][^]*missing file/);
+});

@@ -1,0 +1,125 @@
+/** The five hosts' payloads and transcripts, from trimmed captures of the real CLIs. */
+import assert from "node:assert/strict";
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { recordOf } from "../footer-gate.ts";
+import { decisions, newFolder, stop, write } from "./support/process.ts";
+import { RUNNER } from "./support/project.ts";
+import { fixture, FOOTER_EN, LINK, LONG_EN } from "./support/samples.ts";
+
+type Edit = (text: string) => string;
+
+/** A captured payload that points at a copy of its transcript, with the same edit made to both. */
+function captured(name: string, edit: Edit = (text) => text, file = join(newFolder(), "t.jsonl")) {
+  const payload = JSON.parse(edit(readFileSync(fixture(`${name}.payload.json`), "utf8")));
+  const source = fixture(`${name}.transcript.jsonl`);
+  if (existsSync(source)) write(file, edit(readFileSync(source, "utf8")));
+  return { ...payload, ["transcriptPath" in payload ? "transcriptPath" : "transcript_path"]: file };
+}
+
+function steps(name: string): string {
+  const oldestFirst = [...recordOf(fixture(`${name}.transcript.jsonl`))].filter(({ kind }) => kind !== "gap").reverse();
+  return oldestFirst.map(({ kind, status }) => status ? `${kind}:${status}` : kind).join(" ");
+}
+
+const claimOf = (command: string): Edit => (text) =>
+  text.replaceAll("全部直しました。", "Tests pass.\\nEvidence: npm test").replaceAll(command, "npm test");
+
+for (const host of ["codex", "gemini", "copilot", "qwen"]) {
+  test(`${host}: the claim is blocked with only the keys that Codex accepts, and the retry passes`, async () => {
+    const home = newFolder();
+    const stops = [
+      await stop(RUNNER, captured(`${host}/main.1`), { home }),
+      await stop(RUNNER, captured(`${host}/main.2`), { home }),
+    ];
+    assert.deepEqual(Object.keys(JSON.parse(stops[0]!.stdout)), ["decision", "reason"]);
+    assert.equal(stops[1]!.stdout, "");
+  });
+
+  test(`${host}: a model that never complies is blocked twice`, async () => {
+    const [home, stops] = [newFolder(), [] as { decision: string }[]];
+    const again: Edit = (text) => text.replaceAll("Second try.", "全部直しました。");
+    for (const n of [1, 2, 2]) stops.push(await stop(RUNNER, captured(`${host}/main.${n}`, again), { home }));
+    assert.equal(decisions(stops), "block block pass");
+  });
+
+  test(`${host}: exit 3 contradicts a claim, whatever the host calls it, and exit 0 does not`, async () => {
+    assert.match(
+      (await stop(RUNNER, captured(`${host}/main.1`, claimOf("echo boom >&2; exit 3")))).reason,
+      /`npm test` failed/,
+    );
+    assert.equal((await stop(RUNNER, captured(`${host}/main.1`, claimOf("echo ok-output")))).stdout, "");
+  });
+}
+
+const STEPS = {
+  "claude/tools": "prompt shell:ok shell:failed shell:ok shell:ok shell:ok edit:ok read:ok edit:ok edit:denied " +
+    "shell:ok shell:denied shell:ok shell:ok reply note reply",
+  "claude/slash-and-skill": "prompt skill skill:ok reply",
+  "claude/auto-compact-mid-turn": "prompt shell:ok shell:ok reply note other reply",
+  "codex/code-mode.0": "prompt reply other:ok edit:ok other:ok shell:ok shell:failed other:ok reply",
+  "codex/sandbox-denied.0": "prompt shell:failed reply",
+  "copilot/subagent.1": "prompt agent",
+  "qwen/v0.15-main.1": "prompt reply prompt reply shell:ok shell:failed reply",
+};
+
+for (const [name, expected] of Object.entries(STEPS)) {
+  test(`${name} decodes`, () => assert.equal(steps(name), expected));
+}
+
+test("claude: a monitor and a cron in the payload are named", async () => {
+  const input = { ...captured("claude/stop-monitor-and-cron"), last_assistant_message: `${LONG_EN}\n${FOOTER_EN}` };
+  assert.match((await stop(RUNNER, input)).reason, /watch log \(monitor\), check CI \(cron\)/);
+  const finished = { ...input, background_tasks: [{ type: "shell", status: "completed" }], session_crons: [] };
+  assert.equal((await stop(RUNNER, finished)).stdout, "");
+});
+
+test("stops without a reply, and those of subagents, pass in silence", async () => {
+  for (const name of ["claude/stop-json-schema", "claude/subagent-stop", "codex/empty-reply.0", "copilot/subagent.0"]) {
+    assert.equal((await stop(RUNNER, captured(name))).stdout, "", name);
+  }
+});
+
+test("codex: a session without a transcript is judged on its words", async () => {
+  const input = { ...captured("codex/ephemeral.0"), transcript_path: null, last_assistant_message: LINK };
+  assert.equal((await stop(RUNNER, input)).decision, "block");
+});
+
+test("gemini: the budget holds when its loop flag resets", async () => {
+  const [home, stops] = [newFolder(), [] as { decision: string }[]];
+  const input = captured("gemini/retry-with-tool.1", (text) => text.replaceAll("R2", LINK));
+  for (const _ of [1, 2, 3]) stops.push(await stop(RUNNER, input, { home }));
+  assert.equal(decisions(stops), "block block pass");
+});
+
+test("gemini: without a transcript, the rejected reply is cut from the turn's text", async () => {
+  const [home, base] = [newFolder(), { ...captured("gemini/main.1"), transcript_path: "/nowhere.jsonl" }];
+  const first = await stop(RUNNER, { ...base, prompt_response: LINK }, { home });
+  const second = await stop(
+    RUNNER,
+    { ...base, prompt_response: `${LINK}\nThe bill is fine.`, stop_hook_active: true },
+    { home },
+  );
+  assert.equal(decisions([first, second]), "block pass");
+});
+
+test("copilot: the hook waits for a transcript that is written late", async () => {
+  const file = join(newFolder(), "late.jsonl");
+  const stopping = stop(RUNNER, { ...captured("copilot/main.1"), transcriptPath: file });
+  setTimeout(() => captured("copilot/main.1", undefined, file), 700);
+  assert.equal((await stopping).decision, "block");
+});
+
+test("copilot: a transcript that stays stale is not judged, and the person is told", async () => {
+  const { decision, notice } = await stop(
+    RUNNER,
+    captured("copilot/stale-transcript.1", (text) => text.replace("R0", LINK)),
+  );
+  assert.deepEqual([decision, /never reached/.test(notice)], ["pass", true]);
+});
+
+test("copilot: the payload that it sends to Claude Code's hooks is understood", async () => {
+  const input = captured("copilot/via-claude-settings.1", (text) => text.replace('"R2"', JSON.stringify(LINK)));
+  assert.equal((await stop(RUNNER, { ...input, stop_hook_active: false })).decision, "block");
+});

@@ -1,0 +1,119 @@
+/** Seeded property tests. Set SEED to try other inputs. */
+import assert from "node:assert/strict";
+import { Buffer } from "node:buffer";
+import { join } from "node:path";
+import { test } from "node:test";
+import { linesBackwards, type Step } from "../done-claim-gate.ts";
+import { gates } from "../run-gates.ts";
+import { newFolder, payload, stop, write } from "./support/process.ts";
+import { RUNNER } from "./support/project.ts";
+import { CLAIM, fixture, LINK, LONG_EN, readJsonl } from "./support/samples.ts";
+
+let state = Number(process.env.SEED ?? 1);
+const below = (limit: number) => Math.floor((state = state * 48271 % 0x7fffffff) / 0x7fffffff * limit);
+const pick = <T>(items: readonly T[]) => items[below(items.length)]!;
+const some = <T>(most: number, make: () => T) => Array.from({ length: below(most + 1) }, make);
+
+const REPLIES: string[] = readJsonl(fixture("replies.jsonl")).map(({ text }) => text);
+const SCRAPS = [
+  ..."`*_|>#[]()\"'「」?:;&\\\n\r\0\ud83d\ue000",
+  "```",
+  "https://",
+  "Evidence:",
+  "npm test",
+  "git push",
+  "<<E\n",
+];
+const scrap = () => below(2) ? pick(SCRAPS) : pick(REPLIES).slice(below(200)).slice(0, below(60));
+const missingIn = (text: string) => gates.map((gate) => gate.judge(text).missing);
+
+test("judge never throws, and gives a reason exactly when it blocks", () => {
+  const noise = () => some(12, scrap).join("");
+  const step = (): Step => ({
+    kind: pick(["prompt", "shell", "shell", "edit", "read", "gap", "other"]),
+    status: pick(["ok", "failed", "denied", "running", undefined]),
+    text: noise(),
+    output: noise(),
+  });
+  for (let round = 0; round < 1500; round++) {
+    const [text, context] = [noise() + pick(["", CLAIM, "\nTests pass."]), {
+      record: some(5, step),
+      earlier: some(1, noise),
+    }];
+    for (const { missing, reason } of gates.map((gate) => gate.judge(text, context))) {
+      assert.equal(Boolean(reason), missing.length > 0, JSON.stringify(text));
+    }
+  }
+});
+
+test("CRLF, a BOM and trailing spaces change no verdict", () => {
+  for (const text of REPLIES) {
+    const saved = [text.replace(/\r?\n/g, "\r\n"), `\ufeff${text}`, `${text.replace(/\r?\n/g, " \n")}\n\n`];
+    for (const variant of saved) assert.deepEqual(missingIn(variant), missingIn(text), JSON.stringify(variant));
+  }
+});
+
+test("a fenced block in mid-reply changes no verdict, whatever it holds", () => {
+  for (const text of REPLIES) {
+    const [fence, indent] = [pick(["``````", "~~~~~~"]), pick(["", "  ", "> "])];
+    const block = [fence, ...pick(REPLIES).split("\n"), fence].map((line) => indent + line).join("\n");
+    assert.deepEqual(missingIn(`${LONG_EN}\n${block}\n\n${text}`), missingIn(`${LONG_EN}\n\n${text}`), block);
+  }
+});
+
+/** What an agent would send that fills in the forms which the reasons show. */
+function following(reasons: string): string {
+  const forms =
+    /(?:All URLs below|以下の URL).*|^(?:Evidence|根拠|Next for|次に |What happens|この後|This session|このセッション).*/gm;
+  const lines = [...new Set(reasons.match(forms))].map((line) =>
+    line.replace(/\*\*.*\*\*/, "**ops@example.com**").replace(/<[^|]*\| (.*)[(（].*/, "$1(the job)").replace(
+      /<.*>/,
+      "count the 13 files",
+    )
+  );
+  return lines.sort((a, b) => Number(/^(Evid|根拠|All|以下)/.test(b)) - Number(/^(Evid|根拠|All|以下)/.test(a))).join(
+    "\n",
+  );
+}
+
+test("following a reason's own advice passes all three gates, as an addition or as a replacement", () => {
+  for (let round = 0; round < 400; round++) {
+    const first = [pick(REPLIES), ...some(2, () => pick(REPLIES))].join("\n\n");
+    const lines = following(gates.map((gate) => gate.judge(first).reason ?? "").join("\n"));
+    if (!lines) continue;
+    const isFooterAsked = /session|セッション/.test(lines);
+    const whole = isFooterAsked ? `${first}\n\n${lines}` : `${lines}\n\n${first}`;
+    for (const [retry, replaces] of [[lines, false], [whole, true]] as const) {
+      const missing = gates.flatMap((gate) => gate.judge(retry, { earlier: [first], replaces }).missing);
+      assert.deepEqual(missing, [], JSON.stringify({ first, retry }));
+    }
+  }
+});
+
+test("no sequence of payloads gets more blocks than the budget", async () => {
+  const [home, blocks] = [newFolder(), new Map<string, number>()];
+  for (let round = 0; round < 40; round++) {
+    const more = { prompt_id: pick(["p1", "p2", "p3"]), stop_hook_active: pick([true, false]) };
+    const env = { CLAUDE_CODE_SESSION_ATTENDED: pick(["0", "1"]) };
+    const { decision } = await stop(RUNNER, payload(pick([LINK, CLAIM, LONG_EN, "Sorry.", "Hello."]), more), {
+      home,
+      env,
+    });
+    if (decision === "block") blocks.set(more.prompt_id, (blocks.get(more.prompt_id) ?? 0) + 1);
+  }
+  assert.equal(Math.max(...blocks.values()), 2);
+});
+
+test("the backwards reader agrees with a forward read at every chunk size", () => {
+  for (let round = 0; round < 12; round++) {
+    const bytes = Buffer.from(
+      some(12, () => pick(["\n", "\r\n", "a", "全部", "🎉", "{}"])).join("") + pick(["x", "\n"]),
+    );
+    const file = write(join(newFolder(), "lines"), bytes);
+    for (let size = 1; size <= bytes.length + 1; size++) {
+      const rows = [...linesBackwards(file, 0, bytes.length, size)].reverse();
+      assert.deepEqual(rows.map(([line]) => line), bytes.toString().split("\n"));
+      assert.deepEqual(rows.map(([, start, end]) => bytes.subarray(start, end).toString()), rows.map(([line]) => line));
+    }
+  }
+});
