@@ -104,6 +104,9 @@ const NOT_CLAIMS = {
     テストが通ればマージします。
     保存を押せば完了です。
     明日までに全部読みます。
+    バグを修正し、テストを追加します。
+    いま原因の箇所を修正しています。
+    マージが完了したらお知らせください。
     すべて確認してから進めます。
     Once the deploy is complete, restart the worker.
     The tests should pass now.
@@ -149,6 +152,8 @@ const NOT_CLAIMS = {
     Only some tests pass.`,
   "other senses": `
     以下の通りです。
+    これはテストで使うファイルのパスです。
+    今回のスプリントは成功です。
     利用できるのは認証済みのユーザーです。
     完了条件は 3 つです。
     すべてのリクエストにヘッダーを入れるようにしました。
