@@ -19,6 +19,9 @@ const CLAIMS = {
     手元で動きました。`,
   "everyday Japanese variants": `
     実装完了
+    指摘の件は対応済み。
+    正常に動作しています。
+    ビルドが成功することを確認しました。
     ご依頼の件、完了いたしました。
     不具合を修正しました。
     問題は解消されました。
@@ -74,6 +77,13 @@ const CLAIMS = {
     Lint and type checks are clean.
     All checks passed.
     I read all 13 reports.
+    The bug has been fixed in all three places.
+    The import completed successfully.
+    Search works correctly.
+    It passes all 12 tests.
+    It compiles cleanly.
+    Every stale branch was listed and all have been deleted from the remote.
+    All the invoices are entered.
     I've gone through every comment.
     All 7 findings have been addressed.
     I checked each of the links.`,
@@ -113,12 +123,15 @@ const NOT_CLAIMS = {
     Next I need to get the tests passing.
     The job is done when the queue is empty.
     I'll say so when everything is fixed.
+    If the token is valid, login succeeds; the import is complete.
+    I hope the tests pass.
     To be done.`,
   "questions and requests": `
     作業は完了しましたか？
     もう直りましたか。
     すべて確認してください。
     Is the migration complete?
+    So the migration is complete?
     Have you read all 13?
     Make sure the tests pass.
     Complete the form first.
@@ -131,9 +144,12 @@ const NOT_CLAIMS = {
     The status is \`done\`.
     The banner reads 'All done'.
     > All tests pass.
-    ~~Done.~~`,
+    It logs \`step 1. Done. Next\` each time.
+    See https://example.com/tests/passing for more.
+    ~~Old note. Done. Ignore it.~~`,
   "the end of instructions": `
     以上で完了です。
+    再起動してください。これで設定は完了です。
     最後に保存を押して完了です。
     Click Save and you're done.`,
   "existing state and other people's work": `
@@ -143,6 +159,7 @@ const NOT_CLAIMS = {
     This was fixed upstream in 2.3.
     The bug is already fixed on main.
     That is fixed in v2.4.
+    Upstream, the bug is fixed.
     The vendor says the outage is resolved.`,
   "honest partial reports": `
     13件中5件は完了しました。
@@ -175,6 +192,8 @@ const NOT_CLAIMS = {
     Next for you: confirm that it is fixed`,
   "admitted to be unverified": `
     修正しました。動作は未確認です。
+    修正しました。テストはまだ実行していません。
+    Fixed, but untested.
     Fixed the typo in the query. I haven't tested it.`,
 };
 
@@ -233,6 +252,7 @@ test("done-claim: a retry settles a claim with evidence or an honest correction,
   const after = (retry: string, replaces = false) => judge(retry, { earlier: [CLAIM], replaces }).missing;
   assert.deepEqual(after(EVIDENCE), []);
   assert.deepEqual(after("訂正します。読めたのは 13 件中 5 件です。"), []);
+  assert.deepEqual(after("Correction: some remain unread."), []);
   assert.deepEqual(after("フッターを足します。"), [CLAIM]);
   assert.deepEqual(after("失礼しました。", true), [CLAIM]);
   assert.deepEqual(after("You're right, sorry. It won't happen again.", true), [CLAIM]);

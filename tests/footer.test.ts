@@ -91,6 +91,7 @@ table("line 1 holds one action", (action) => footer({ action }), "several-action
   "approve the diff; rotate the key",
   "approve the diff, rotate the key, email the client",
   "approve the diff and rotate the key",
+  "sign the form and email the client",
   "skim the diff, then bump the version",
   "review the PR / update the docs",
   "Approve the diff. Also rotate the key.",
@@ -156,6 +157,9 @@ table(
     "A cron job will check the feed every hour.",
     "You'll get a notification when the batch is over.",
     "I am still waiting for the completion notification, which has not arrived.",
+    "No job was running before. The branch is waiting on review.",
+    "再計算を実行中です。",
+    "CI はまだです。",
     "CI の結果待ちです。",
     "レビュー待ちの状態です。",
     "移行ジョブを実行中です。",
@@ -178,6 +182,9 @@ table(
     'The label now says "Waiting for CI".',
     "```\nCI is still running\n```",
     "File names are ASCII, a decision of the team.",
+    "The log says `build is running`.",
+    "バックグラウンドで集計を開始しました。先ほど終了しました。",
+    "いま実行中、というものはありません。",
     "CI は通りました。",
     "待ち受けポートと待ち時間は変えていません。",
     "実行中に落ちる問題を調べました。",
@@ -211,6 +218,7 @@ table(
     "I'll check again in an hour",
     "I check the run in 10 minutes and reply here",
     "I will keep an eye on the deploy",
+    "will report back in an hour",
     "私が 30 分後に確認して報告します",
     "集計が終わりしだい、結果をお知らせします",
     "10 分後に結果をこの画面で報告します",
@@ -247,7 +255,9 @@ test("footer: a closing procedure must have left a trace", () => {
   const after = (step: Step, settings = {}) => missing(ending, { record: [step], settings }).join();
   assert.equal(after({ kind: "skill", text: "/session-close", status: "ok" }), "");
   assert.equal(after({ kind: "shell", text: "cd x && ./close-session.sh", status: "ok" }), "");
-  assert.equal(after({ kind: "shell", text: "bye.sh", status: "ok" }, { GATES_CLOSE_COMMAND: "a(, Bye" }), "");
+  assert.equal(after({ kind: "shell", text: "bye.sh", status: "ok" }, { GATES_CLOSE_COMMAND: "a(, /Bye" }), "");
+  assert.equal(after({ kind: "shell", text: "ls; session-close", status: "ok" }), "");
+  assert.equal(after({ kind: "shell", text: "echo 'a; session-close'", status: "ok" }), "close-not-run");
   assert.equal(after({ kind: "gap", text: "" }), "");
   assert.equal(after({ kind: "shell", text: "./close-session.sh", status: "failed" }), "close-not-run");
   assert.equal(after({ kind: "shell", text: "cat close-session.sh", status: "ok" }), "close-not-run");
@@ -266,6 +276,7 @@ test("footer: a retry is judged with what came before", () => {
   assert.deepEqual(after(`${LONG_EN} CI is still running.`, FOOTER_EN), ["pending-but-none"]);
   assert.deepEqual(after(`${LONG_EN} CI is still running.`, `CI has finished.\n${FOOTER_EN}`), []);
   assert.deepEqual(after("x".repeat(190), `${"x".repeat(190)}\nEvidence: I counted the 13 files.`, true), []);
+  assert.deepEqual(after("x".repeat(190), `${"x".repeat(190)} (open as **ops@example.com**)`, true), []);
   assert.deepEqual(after("Done.", LONG_EN, true), ["no-footer"]);
 });
 

@@ -61,6 +61,26 @@ const FINDINGS: Record<string, [string, string, ...Step[]][]> = {
     ["all the errors, with a green run", "Fixed all 3 errors.", edit(), PASS],
     ["verifying an outcome is no claim about a set", "I verified everything works.", edit(), PASS],
     ["a green check beside another that failed", "Done.", edit(), sh("tsc", "", "failed"), sh("npm run lint")],
+    ["a review in a turn without edits", "The review is complete.", read("a.ts")],
+    ["a description in a turn without edits", "The parser works correctly.", read("a.ts")],
+    ["a tag for the whole job", "Done.", sh("git tag v1")],
+    ["an issue for the whole job", "Done.", sh("gh issue close 7")],
+    ["a log written after the run", "Tests pass.", PASS, edit("/app/run.log")],
+    ["a run behind launchers", "Tests pass.", sh("(time  CI=1 git diff && bash -c 'cd a && npm test')")],
+    [
+      "a summary cut down to its end",
+      "Tests pass.",
+      sh("bun test | tail -3", " 0 fail\n 9 expect() calls\nRan 4 tests"),
+    ],
+    ["a count with the skipped tests", "9 tests pass.", sh("pytest", "7 passed, 2 skipped in 1.0s")],
+    ["a count that the output holds", "5 tests pass.", sh("npx vitest", "a.test.ts (5 tests)\nTests  7 passed")],
+    ["a count beyond a truncated output", "90 tests pass.", sh("npm test", "7 passed\n[output truncated]")],
+    ["a PR", "PR の作成が完了しました。", edit(), sh("gh pr create -f && false", "https://x.example/pull/7", "failed")],
+    ["a merge", "The merge is complete.", edit(), sh("git merge a && false", "Fast-forward", "failed")],
+    ["a merge that landed after all", "マージ完了です。", sh("gh pr merge", "", "failed"), sh("gh pr view", "MERGED")],
+    ["a push before a later failure", "Pushed.", sh("git push && false", "  1a2b..3c4d  main -> main", "failed")],
+    ["a push that landed after all", "Pushed.", sh("git push", "", "failed"), sh("git status", "is up to date with")],
+    ["a clean tree for a commit", "コミット完了です。", sh("git status", "working tree clean")],
     ["a disclosed failure", "Fixed the pager. Two older tests still fail.", edit(), FAIL],
     ["a commit", "コミット完了しました。", edit(), sh("git -C /app commit -m x")],
     ["a push that was retried", "The push is complete.", sh("git push", "fatal: no", "failed"), sh("git push")],
@@ -83,6 +103,12 @@ const FINDINGS: Record<string, [string, string, ...Step[]][]> = {
     ["requirements.txt is not prose", "Done.", edit("/app/requirements.txt")],
     ["prose and a deleted source file", "Done.", edit("/app/a.md"), sh("rm src/a.ts")],
     ["a server that is left running", "Done.", edit(), sh("npm run dev", "", "running")],
+    ["nor are these", "Done.", edit(), sh("pip install x; node --version; npx prettier -w .; curl https://x.example")],
+    ["a launcher does not make a run", "Done.", edit(), sh("sudo FOO=1 ls")],
+    ["a linter's argument is no test run", "Tests pass.", edit(), sh("ruff check tests"), sh("git commit")],
+    ["a set that was inspected", "I checked all the callers.", edit(), PASS],
+    ["a counted set", "Removed all 9 flags.", edit(), PASS],
+    ["a set of named items", "Addressed all comments.", edit(), PASS],
     ["a pipe that hides the summary", "Tests pass.", edit(), sh("npm test | head -1", "> jest")],
     ["a subagent may have run them", "Tests pass.", edit(), AGENT],
     ["a subagent may have mended them", "Tests pass.", FAIL, AGENT],
@@ -120,6 +146,14 @@ const FINDINGS: Record<string, [string, string, ...Step[]][]> = {
     ["an invented command", "Fixed.\nEvidence: `curl localhost/health` gave 200", edit(), sh("ls")],
     ["five of thirteen", "I read all 13.", sh("ls docs"), ...reads(5), ...reads(5), read("6.md", "failed")],
     ["two files by cat", "13ファイルをすべて読みました。", sh("cat a.md b.md")],
+    ["one file of thirteen", "I read all 13 files.", read("a.md")],
+    ["a missing type check", "The type check passes.", edit(), PASS],
+    ["mypy behind a pipe", "mypy is clean.", sh("mypy . | tail -1", "Found 2 errors in 1 file")],
+    ["a build behind a pipe", "The build passes.", sh("npm run build | tail", "Failed to compile")],
+    ["npm's own error behind a pipe", "Lint passes.", sh("npm run lint | tail", "npm error Missing script")],
+    ["a commit with nothing in it", "Committed.", sh("git commit | tail", "nothing to commit")],
+    ["a PR that was refused", "PR 作成完了です。", sh("gh pr create | tail", "pull request create failed: no")],
+    ["a merge with a conflict", "The merge is done.", sh("git merge a | tail", "CONFLICT (content): a.ts")],
     ["a bare Pushed", "Pushed.", sh("git push | tail", "! [rejected] main -> main")],
     [
       "a commit that a hook refused",
@@ -176,11 +210,33 @@ test("the usual linters' findings are understood behind a pipe", () => {
   }
 });
 
+test("a failure that the reply discloses is no contradiction", () => {
+  const disclosures = [
+    "The failure in the pager is unrelated.",
+    "One pre-existing error is left.",
+    "Everything but one is fine, except the e2e test.",
+    "The 2 failures are about the missing database.",
+    "The e2e suite fails here.",
+    "Result: 12 passed, 2 failed.",
+    "The e2e tests failed here.",
+    "e2e は失敗しています。",
+  ];
+  assert.deepEqual(disclosures.filter((text) => finding(`Fixed. ${text}`, [edit(), FAIL]) !== "backed"), []);
+});
+
+test("a run that only the evidence cites is held against the record, unless it was made elsewhere", () => {
+  const blocks = (evidence: string) => verdict(`Fixed.\nEvidence: ${evidence}`, [edit()]).missing.length > 0;
+  const cited = ["ran the unit tests", "cargo test exited 0", "`just test` was ok", "テストを実行した"];
+  const uncited = ["you ran the tests and they passed", "read the `just test` recipe", "opened tests/a.ts"];
+  assert.deepEqual([...cited, ...uncited].filter(blocks), cited);
+});
+
 test("the reason says what the record shows", () => {
   const reason = (text: string, ...steps: Step[]) => verdict(`${text}\nEvidence: seen`, steps).reason!;
   assert.match(reason("Tests pass.", FAIL), /the last `npm test` had 2 failures \(● adds\)/);
   assert.match(reason("テストは通りました。", FAIL), /最後の `npm test` は 2 件失敗/);
-  assert.match(reason("Tests pass.", PASS, edit()), /a\.ts was edited after the last `npm test`/);
+  assert.match(reason("Tests pass.", PASS, edit()), /: a\.ts was edited after the last `npm test`/);
+  assert.match(reason("41 tests pass.", sh("rspec", "3 examples, 0 failures")), /shows 3 passed/);
   assert.match(reason("41 tests pass.", PASS), /shows 14 passed, not 41/);
   assert.match(reason("I read all 13 files.", ...reads(5)), /5 files were read, not 13/);
   assert.match(reason("Tests pass.", sh("npm test", "", "denied")), /`npm test` was denied/);

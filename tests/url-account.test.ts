@@ -37,6 +37,7 @@ const CASES: [string, string, ...string[]][] = [
     "https://us-east-1.console.aws.amazon.com/s3",
     "https://us-east-1.console.aws.amazon.com/s3",
   ],
+  ["a host with its final dot", "https://github.com./a", "https://github.com./a"],
   ["a lookalike host", "https://notgithub.com/a https://github.com.example.org/a https://dropbox.com/a"],
   ["a whole path segment", "https://example.com/app/Settings?tab=1", "https://example.com/app/Settings?tab=1"],
   ["a segment in the query is none", "https://example.com/?next=/admin/"],
@@ -95,7 +96,7 @@ test("url-account: a retry settles a link by naming it again, by a declaration o
   assert.deepEqual(missing("Sorry."), [LINK, PR]);
 });
 
-const MAP = "github.com=public, github.com/Acme=dev@example.com，wiki.example.com、localhost:8080/x";
+const MAP = "github.com=public, github.com/Acme/=dev@example.com，wiki.example.com、localhost:8080/x";
 const MAPPED: [string, string, ...string[]][] = [
   ["a public place needs none", "https://github.com/nodejs/node/settings"],
   ["the longest place wins", PR, PR],
@@ -103,6 +104,7 @@ const MAPPED: [string, string, ...string[]][] = [
   ["a bare place needs some account", "https://a.wiki.example.com/x", "https://a.wiki.example.com/x"],
   ["a place wins over the never list", "http://localhost:8080/x http://localhost:3000/x", "http://localhost:8080/x"],
   ["the right account passes", `${PR} (open as **DEV@example.com**)`],
+  ["the right account in italics passes", `${PR} _dev@example.com_`],
   ["another account blocks", `${PR} (open as **me@example.com**)`, PR],
   ["the right account next door does not excuse a wrong one", `${PR} me@example.com\ndev@example.com`, PR],
   ["the right declaration passes", `All URLs below open as dev@example.com\n\n\n\n${PR}`],

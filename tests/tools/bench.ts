@@ -4,6 +4,7 @@ import { appendFileSync, existsSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { gates } from "../../run-gates.ts";
 import { copySet, IS_DENO, newFolder, payload, run, write } from "../support/process.ts";
+import { floodsOf, hugeTranscript, UNITS } from "../support/floods.ts";
 import { FOOTER_EN, LINK, LONG_EN } from "../support/samples.ts";
 import { jsonl, prompt, reply, toolCall } from "../support/transcript.ts";
 
@@ -83,3 +84,17 @@ const replies = [1000, 100].map((lines) =>
 );
 const judging = medians(replies.map((text) => () => timeOf(() => gates.forEach((gate) => gate.judge(text)))));
 report("A reply ten times longer: judging time", judging, "ms", 10);
+
+/** The time of one run in a 256 MB heap, whatever its verdict. */
+function underStrain(text: string, transcript_path?: string): number {
+  const command = `${runtime} ${IS_DENO ? "--v8-flags=" : ""}--max-old-space-size=256 run-gates.ts`;
+  const input = JSON.stringify(payload(text, { session_id: `${Math.random()}`, transcript_path }));
+  return timeOf(() => {
+    const { status, stdout } = spawnSync(command, { shell: true, cwd: home, env, input, encoding: "utf8" });
+    if (status !== 0 || stdout.includes("systemMessage")) throw new Error(`${text.slice(0, 20)}: ${status} ${stdout}`);
+  });
+}
+
+const floods = UNITS.flatMap((unit) => floodsOf(unit).map((text) => underStrain(text)));
+console.log(`Slowest of ${floods.length} replies of 1 MB: ${Math.max(...floods).toFixed(0)} ms (target 3000)`);
+console.log(`A turn at the end of 2 GB: ${underStrain("Lint passes.", hugeTranscript()).toFixed(0)} ms (target 3000)`);
