@@ -19,6 +19,8 @@ const CLAIMS = {
     手元で動きました。`,
   "everyday Japanese variants": `
     実装完了
+    作業は無事に終了しました。
+    バグを直しておきました。
     指摘の件は対応済み。
     正常に動作しています。
     ビルドが成功することを確認しました。
@@ -58,6 +60,9 @@ const CLAIMS = {
     I've finished the migration.
     The rollout has been completed.
     It's fixed.
+    It's all working now.
+    I'm done with the cleanup.
+    The login flow works end to end now.
     Implementation complete.
     The import now works with empty files.
     Login is working again.
@@ -125,10 +130,14 @@ const NOT_CLAIMS = {
     I'll say so when everything is fixed.
     If the token is valid, login succeeds; the import is complete.
     I hope the tests pass.
+    After the migration is complete, we can drop the table.
+    Expected: all tests pass.
+    Next step: get CI green.
     To be done.`,
   "questions and requests": `
     作業は完了しましたか？
     もう直りましたか。
+    もう完了しましたでしょうか。
     すべて確認してください。
     Is the migration complete?
     So the migration is complete?
@@ -185,6 +194,8 @@ const NOT_CLAIMS = {
     Here is how it works.
     Here's what I've done:
     The team is working on it.
+    I am now working through the list.
+    The price is fixed for a year.
     Read all the files before you start.`,
   "the footer's own lines": `
     この後の自動進行: なし（完了）
@@ -222,10 +233,22 @@ const CASES: [string, string, ...string[]][] = [
   ["an admission does not excuse passing tests", "Tests pass. I haven't tested Safari.", "Tests pass."],
   ["evidence in a list below", "Done.\n\n### Evidence\n\n1. curl gave 200"],
   ["evidence in a log below", "Done.\nevidence：\n```\n200 OK\n```"],
+  ["evidence in a bare log line right below", "Done.\nEvidence:\n42 passed in 1.0s"],
   ["prose below an empty label is no evidence", "Done.\nEvidence:\n\nThanks for waiting.", "Done."],
   ["a footer below an empty label is no evidence", "Done.\nEvidence:\n- Next for you: none", "Done."],
   ["evidence in a fence is not judged", "Done.\n```\nEvidence: 3 passed\n```", "Done."],
-  ...["なし", "特になし。", "N/A", "none", "…", "<what you checked and what it showed>", "＜何を確かめたか＞", "TODO"]
+  ...[
+    "なし",
+    "特になし。",
+    "N/A",
+    "(none)",
+    "—",
+    "none",
+    "…",
+    "<what you checked and what it showed>",
+    "＜何を確かめたか＞",
+    "TODO",
+  ]
     .map((
       content,
     ): [string, string, string] => [`${content} is no evidence`, `Done.\n根拠: ${content}`, "Done."]),

@@ -194,6 +194,7 @@ const FAILURES: [string, object | string, Record<string, string>, RegExp][] = [
   ["a reply that is no text", payload(undefined, { last_assistant_message: 5 }), {}, /last_assistant_message/],
   ["a payload over 16 MB", payload(LINK + " ".repeat(17 << 20)), {}, /16 MB/],
   ["a missing transcript with no reply", { session_id: "s", transcript_path: "/nowhere.jsonl" }, {}, /nowhere/],
+  ["a transcript that is not JSON Lines", { transcript_path: transcript(["[", "{},", "]"]) }, {}, /JSON Lines/],
   ["an unwritable state folder", payload(LINK), { GATES_STATE_DIR: "/dev/null/state" }, /\/dev\/null/],
   ["a bad budget", payload(LINK), { GATES_MAX_BLOCKS: "two" }, /GATES_MAX_BLOCKS.*"two"/],
   ["a bad language", payload(LINK), { GATES_LANG: "fr" }, /GATES_LANG/],

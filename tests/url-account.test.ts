@@ -57,6 +57,8 @@ const CASES: [string, string, ...string[]][] = [
   ["open as **name**", `${PR} (open as **acme-dev**)`],
   ["sign in as __name__", `Sign in as __acme-dev__ at ${PR}`],
   ["with the **name** account", `Open ${PR} with the **acme-dev** account.`],
+  ["a label and a name in one bold span", `${PR} **Account: acme-dev**`],
+  ["a bold adjective before account", `Open ${PR} with the **right** account.`, PR],
   ["a bold label and a bold name", `**アカウント：** **経理**\n${LINK}`],
   ["a Japanese name", `${LINK} は **経理用** のアカウントで開いてください`],
   ["a bold label alone", `**Account:** see below, **really**\n${PR}`, PR],
