@@ -228,6 +228,7 @@ table(
     "I check the run in 10 minutes and reply here",
     "I will keep an eye on the deploy",
     "will report back in an hour",
+    "結果は 30 分後にここで報告します",
     "私が 30 分後に確認して報告します",
     "集計が終わりしだい、結果をお知らせします",
     "10 分後に結果をこの画面で報告します",
