@@ -154,6 +154,7 @@ table(
   [
     "CI is still running on the branch.",
     "The deploy is in progress.",
+    "The build is running now.",
     "I'm waiting for the vendor.",
     "We are awaiting approval from legal.",
     "Lint passed, but the e2e job hasn't finished.",

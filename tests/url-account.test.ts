@@ -25,6 +25,7 @@ const CASES: [string, string, ...string[]][] = [
   ["fenced URLs are ignored", `\`\`\`sh\nopen ${LINK}\n\`\`\`\n~~~\n${PR}\n~~~`],
   ["an unclosed fence runs to the end", `1. Run:\n   \`\`\`\n   ${LINK}`],
   ["a Markdown sample may nest fences", `\`\`\`md\n\`\`\`sh\n${PR}\n\`\`\`\n\`\`\`\n${LINK}`, LINK],
+  ["a fence in a diff closes nothing", `\`\`\`diff\n+ \`\`\`\n+ ${PR}\n\`\`\`\n${LINK}`, LINK],
   ["a one-line fence is inline code", `\`\`\`x\`\`\` then\n${LINK}`, LINK],
   ["http://localhost:3000/admin is ignored", "http://localhost:3000/admin"],
   ["other local hosts are ignored", "http://127.0.0.1/admin http://[::1]:80/login http://a.local/admin"],
