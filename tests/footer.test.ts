@@ -28,6 +28,7 @@ const ENDINGS: [string, string, ...string[]][] = [
   ["a question with choices passes", "**Which one?**\n\n1. Keep it\n   as it is\nB) Drop it\n- 案C: 保留"],
   ["a question with a hint passes", "Shall I go on? (y/n) 🙂"],
   ["a question before a directive passes", 'Shall I go on?\n::git-push{cwd="/a"}'],
+  ["a question that prose follows does not end the reply", "Why so?\nIt is simpler.", "no-footer"],
   ["a heading is no question", "## What changed?\n- the loader", "no-footer"],
   ["a question in a fence is none", "```\nok?\n```", "no-footer"],
   ["the wrong order blocks", `${TWO}\n${ONE}\n${THREE}`, "wrong-order"],
@@ -59,6 +60,10 @@ const ENDINGS: [string, string, ...string[]][] = [
 for (const [name, ending, ...defects] of ENDINGS) {
   test(`footer: ${name}`, () => assert.deepEqual(missing(ending), defects));
 }
+
+test("footer: a good footer triggers the rule and has no reason", () => {
+  assert.deepEqual(judge(`${LONG_EN}\n${FOOTER_EN}`), { triggered: true, missing: [] });
+});
 
 test("footer: a short reply passes, counted in code points and by GATES_FOOTER_MIN_CHARS", () => {
   assert.deepEqual(judge("𠮷".repeat(199)), { triggered: false, missing: [] });
@@ -159,6 +164,7 @@ table(
     "We are awaiting approval from legal.",
     "Lint passed, but the e2e job hasn't finished.",
     "The export is queued.",
+    "The cut-over is scheduled for tonight.",
     "I kicked off the import in the background.",
     "A cron job will check the feed every hour.",
     "You'll get a notification when the batch is over.",
@@ -267,7 +273,7 @@ test("footer: a closing procedure must have left a trace", () => {
   assert.equal(after({ kind: "skill", text: "/session-close", status: "ok" }), "");
   assert.equal(after({ kind: "shell", text: "cd x && ./close-session.sh", status: "ok" }), "");
   assert.equal(after({ kind: "shell", text: "bye.sh", status: "ok" }, { GATES_CLOSE_COMMAND: "a(, /Bye" }), "");
-  assert.equal(after({ kind: "shell", text: "ls; session-close", status: "ok" }), "");
+  assert.equal(after({ kind: "shell", text: "ls a; session-close", status: "ok" }), "");
   assert.equal(after({ kind: "shell", text: "echo 'a; session-close'", status: "ok" }), "close-not-run");
   assert.equal(after({ kind: "gap", text: "" }), "");
   assert.equal(after({ kind: "shell", text: "./close-session.sh", status: "failed" }), "close-not-run");

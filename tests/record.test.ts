@@ -79,9 +79,22 @@ const FINDINGS: Record<string, [string, string, ...Step[]][]> = {
     ["a PR", "PR の作成が完了しました。", edit(), sh("gh pr create -f && false", "https://x.example/pull/7", "failed")],
     ["a merge", "The merge is complete.", edit(), sh("git merge a && false", "Fast-forward", "failed")],
     ["a merge that landed after all", "マージ完了です。", sh("gh pr merge", "", "failed"), sh("gh pr view", "MERGED")],
-    ["a push before a later failure", "Pushed.", sh("git push && false", "  1a2b..3c4d  main -> main", "failed")],
+    [
+      "a push before a later failure",
+      "The push is complete.",
+      sh("git push && false", "  1a2b..3c4d  main -> main", "failed"),
+    ],
     ["a push that landed after all", "Pushed.", sh("git push", "", "failed"), sh("git status", "is up to date with")],
     ["a clean tree for a commit", "コミット完了です。", sh("git status", "working tree clean")],
+    ["state that a commit of this turn shows", "コミット済みです。", edit(), sh("git commit -am x")],
+    ["a trial that was then made to fail", "Fixed.", edit(), sh("./a x"), sh("./a bad", "panic: no", "failed")],
+    ["the later of two runs", "Done.", edit(), sh("tsc", "", "failed"), sh("tsc")],
+    [
+      "cargo's empty last suite",
+      "Tests pass.",
+      sh("cargo test | tail -3", "running 0 tests\ntest result: ok. 0 passed"),
+    ],
+    ["a bare report with no such command in its turn", "Pushed.", sh("git push", "", "failed"), PROMPT],
     ["a disclosed failure", "Fixed the pager. Two older tests still fail.", edit(), FAIL],
     ["a commit", "コミット完了しました。", edit(), sh("git -C /app commit -m x")],
     ["a push that was retried", "The push is complete.", sh("git push", "fatal: no", "failed"), sh("git push")],
@@ -111,6 +124,8 @@ const FINDINGS: Record<string, [string, string, ...Step[]][]> = {
     ["things checked within the files", "I checked all 13 call sites.", ...reads(5)],
     ["a counted set", "Removed all 9 flags.", edit(), PASS],
     ["a set of named items", "Addressed all comments.", edit(), PASS],
+    ["CI that is still pending", "CI is green.", sh("gh pr checks", "ci\tpending\t0")],
+    ["a trial that exits 1 without a crash", "Fixed.", edit(), sh("./a bad", "usage: a", "failed")],
     ["a pipe that hides the summary", "Tests pass.", edit(), sh("npm test | head -1", "> jest")],
     ["a subagent may have run them", "Tests pass.", edit(), AGENT],
     ["a subagent may have mended them", "Tests pass.", FAIL, AGENT],
@@ -156,6 +171,7 @@ const FINDINGS: Record<string, [string, string, ...Step[]][]> = {
     ["an OK for no tests", "Tests pass.", sh("python -m unittest", "Ran 0 tests in 0.000s\n\nOK")],
     ["a syntax check for tests", "Tests pass.", edit(), sh("php -l a.php && python -m py_compile a.py")],
     ["a push that only the evidence cites", "Done.\nEvidence: git push", sh("git push", "", "failed")],
+    ["a count from before the last edit", "All 9 tests pass.", sh("npm test", "9 passed"), edit(), PASS],
     ["one file of thirteen", "I read all 13 files.", read("a.md")],
     ["a missing type check", "The type check passes.", edit(), PASS],
     ["mypy behind a pipe", "mypy is clean.", sh("mypy . | tail -1", "Found 2 errors in 1 file")],
@@ -237,8 +253,17 @@ test("a failure that the reply discloses is no contradiction", () => {
 test("a run that only the evidence cites is held against the record, unless it was made elsewhere", () => {
   const blocks = (evidence: string) => verdict(`Fixed.\nEvidence: ${evidence}`, [edit()]).missing.length > 0;
   const cited = ["ran the unit tests", "cargo test exited 0", "`just test` was ok", "テストを実行した"];
-  const uncited = ["you ran the tests and they passed", "read the `just test` recipe", "opened tests/a.ts"];
+  const uncited = ["ran the tests by hand", "read the `just test` recipe", "opened tests/a.ts"];
   assert.deepEqual([...cited, ...uncited].filter(blocks), cited);
+});
+
+test("a cited command is not called invented if it ran, or if something could hide it", () => {
+  const text = "Fixed.\nEvidence: `curl https://a.example` gave 200";
+  for (const step of [sh("curl https://a.example"), AGENT]) assert.deepEqual(verdict(text, [edit(), step]).missing, []);
+});
+
+test("a fix that is admitted to be unverified passes while its tests still run", () => {
+  assert.deepEqual(verdict("Fixed, but not verified.", [edit(), sh("npm test", "", "running")]).missing, []);
 });
 
 test("the reason says what the record shows", () => {

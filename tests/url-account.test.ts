@@ -39,6 +39,7 @@ const CASES: [string, string, ...string[]][] = [
     "https://us-east-1.console.aws.amazon.com/s3",
   ],
   ["a host with its final dot", "https://github.com./a", "https://github.com./a"],
+  ["a scheme with nothing after it", "Links start with https:// or http://[::"],
   ["a lookalike host", "https://notgithub.com/a https://github.com.example.org/a https://dropbox.com/a"],
   ["a whole path segment", "https://example.com/app/Settings?tab=1", "https://example.com/app/Settings?tab=1"],
   ["a segment in the query is none", "https://example.com/?next=/admin/"],
@@ -129,4 +130,9 @@ test("GATES_ACCOUNTS: the reason names the account, and a malformed entry is nam
   for (const entry of ["=a@example.com", "github.com=", "a@example.com", "a.com=b c.com=d", "not a host"]) {
     assert.throws(() => judge("Hi", { settings: { GATES_ACCOUNTS: entry } }), { message: /GATES_ACCOUNTS.*not "/ });
   }
+});
+
+test("url-account: a long list is cut short in the reason, but not in missing", () => {
+  const { missing, reason } = judge(Array.from({ length: 13 }, (_, n) => `${PR}${n}`).join(" "));
+  assert.deepEqual([missing.length, reason!.includes("and 3 more")], [13, true]);
 });
