@@ -262,3 +262,17 @@ test("--exit-2 blocks on stderr, without the words that make Claude Code drop it
   assert.deepEqual([code, stdout], [2, ""]);
   assert.match(stderr, /^\[DONE-CLAIM\][^]*missing file/);
 });
+
+test("a reply that passes at once is not kept", async () => {
+  const home = newFolder();
+  await stop(RUNNER, payload("A private remark."), { home, env: { GATES_STATE_DIR: "~/state" } });
+  assert.doesNotMatch(readFileSync(join(home, "state/s1.stops"), "utf8"), /private/);
+});
+
+test("a lone gate does not take a reply that its sibling just blocked for a retry", async () => {
+  const [home, input] = [newFolder(), payload(`${LINK}/${"x".repeat(200)}`)];
+  assert.equal(
+    decisions([await stop(URL_GATE, input, { home }), await stop(FOOTER_GATE, input, { home })]),
+    "block block",
+  );
+});

@@ -6,7 +6,7 @@ import { test } from "node:test";
 import { recordOf } from "../footer-gate.ts";
 import { decisions, newFolder, stop, write } from "./support/process.ts";
 import { RUNNER } from "./support/project.ts";
-import { fixture, FOOTER_EN, LINK, LONG_EN } from "./support/samples.ts";
+import { ATTENDED, fixture, FOOTER_EN, LINK, LONG_EN } from "./support/samples.ts";
 
 type Edit = (text: string) => string;
 
@@ -60,6 +60,8 @@ const STEPS = {
   "claude/auto-compact-mid-turn": "prompt shell:ok shell:ok reply note other reply",
   "codex/code-mode.0": "prompt reply other:ok edit:ok other:ok shell:ok shell:failed other:ok reply",
   "codex/sandbox-denied.0": "prompt shell:failed reply",
+  "gemini/main.1": "prompt prompt reply prompt reply shell:ok shell:failed reply",
+  "codex/main.2": "prompt reply prompt reply shell:ok shell:failed reply note reply",
   "copilot/subagent.1": "prompt agent",
   "qwen/v0.15-main.1": "prompt reply prompt reply shell:ok shell:failed reply",
 };
@@ -128,4 +130,20 @@ test("copilot: a run that was only started backs nothing", async () => {
   const started: Edit = (text) =>
     claimOf("echo ok-output")(text).replace("ok-output\\n<shellId: 0 completed", "<command started in background");
   assert.match((await stop(RUNNER, captured("copilot/main.1", started))).reason, /still running/);
+});
+
+test("gemini: a transcript that lags behind the payload is not judged", async () => {
+  assert.match(
+    (await stop(RUNNER, { ...captured("gemini/main.2"), prompt_response: LINK, stop_hook_active: false })).reason,
+    /billing/,
+  );
+});
+
+test("gemini: our own feedback starts no turn", () => {
+  const { transcript_path } = captured("gemini/main.2", (text) => text.replace("[GATE]", "stop-gates: "));
+  assert.equal([...recordOf(transcript_path)].filter(({ kind }) => kind === "note").length, 1);
+});
+
+test("a host started from inside Claude Code is still asked for the whole reply", async () => {
+  assert.match((await stop(RUNNER, captured("codex/main.1"), { env: ATTENDED })).reason, /全文/);
 });

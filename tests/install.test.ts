@@ -161,6 +161,13 @@ test("a command that cannot start tells the person and exits 0, so that Gemini d
   assert.deepEqual([code, Object.keys(JSON.parse(stdout))], [0, ["systemMessage"]]);
 });
 
+test("the entries have what Gemini and Copilot need", async () => {
+  const { home, cli } = newUser();
+  for (const host of ["gemini", "copilot"]) await cli("install", "--host", host);
+  assert.match(commandIn(join(home, FILES.gemini[0]), "AfterAgent"), /my \$''HOME.*; exit 0$/);
+  assert.equal(readJson(join(home, FILES.copilot[0])).version, 1);
+});
+
 type User = ReturnType<typeof newUser>;
 
 function useRuntime({ file }: User, program: string): void {
@@ -176,6 +183,10 @@ const FAULTS: [string, (user: User) => unknown, RegExp][] = [
     chmodSync(node, 0o755), useRuntime(user, node);
   }, /too old/],
   ["a hook that says nothing", (user) => useRuntime(user, "true"), /did not block a bad reply: it said nothing/],
+  ["a hook that blocks everything", ({ file }) => {
+    const command = `echo '{"reason":"[URL-ACCOUNT][FOOTER][DONE-CLAIM]"}' # /run-gates.ts`;
+    write(file, { hooks: { Stop: [{ hooks: [{ command }] }] } });
+  }, /did not pass a good reply/],
   [
     "an unwritable state folder",
     ({ file }) => write(file, { ...readJson(file), env: { GATES_STATE_DIR: "/dev/null/x" } }),
