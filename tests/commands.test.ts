@@ -46,7 +46,7 @@ test("rules come in both languages, with the current settings and the off switch
   const env = {
     GATES_USER: "Lead",
     GATES_FOOTER_MIN_CHARS: "321",
-    GATES_ACCOUNTS: "a.example/x=me",
+    GATES_ACCOUNTS: "a.example/x=me,b.example",
     GATES_OFF: "done-claim",
   };
   const { stdout } = await run(RUNNER, ["rules"], { env });
@@ -63,6 +63,7 @@ test("rules come in both languages, with the current settings and the off switch
   ) {
     assert.ok(stdout.includes(part), part);
   }
+  assert.match(stdout, /, b\.example$/m);
   assert.doesNotMatch(stdout, /Evidence:/);
   assert.equal((await run(RUNNER, [], { env, input: { hook_event_name: "SessionStart" } })).stdout, stdout);
   assert.doesNotMatch(

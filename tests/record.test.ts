@@ -317,3 +317,8 @@ test("the record is not walked without a claim, nor past the run that decides", 
   judge("Done. Tests pass.", { record });
   assert.equal(walked, 2);
 });
+
+test("only a contradiction says that an evidence line will not do", () => {
+  const warns = (...steps: Step[]) => verdict("Done.", steps).reason!.includes("evidence line alone will not");
+  assert.deepEqual([warns(edit(), FAIL), warns(edit())], [true, false]);
+});

@@ -97,6 +97,8 @@ test("url-account: a retry settles a link by naming it again, by a declaration o
   assert.deepEqual(missing(`${LINK} (open as **ops**)`), [PR]);
   assert.deepEqual(missing("All URLs above open as **ops**"), []);
   assert.deepEqual(missing("（**ops@example.com** で開く）"), []);
+  assert.deepEqual(missing("Use the account: ops@example.com"), []);
+  assert.deepEqual(missing("Next for you: write to sales@example.com"), [LINK, PR]);
   assert.deepEqual(missing("Sorry."), [LINK, PR]);
 });
 
