@@ -1,7 +1,7 @@
 /** open, whose and profiles, on a made-up user-data folder and a stand-in browser. */
 import assert from "node:assert/strict";
 import { chmodSync, existsSync, readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { test } from "node:test";
 import { browsersOn } from "../url-account-gate.ts";
 import { newFolder, run, write } from "./support/process.ts";
@@ -60,13 +60,21 @@ test("open launches that account's profile without a shell, and --dry-run launch
   assert.equal(readFileSync(log, "utf8"), `--profile-directory=Profile 1\n${url}\n`);
 });
 
+const FAILING = write(join(newFolder(), "chromium"), "#!/bin/sh\nexit 1");
+chmodSync(FAILING, 0o755);
+
+const KILLED = write(join(newFolder(), "chromium"), "#!/bin/sh\nkill -KILL $$");
+chmodSync(KILLED, 0o755);
+
 const REFUSALS: [string, string[], object, RegExp][] = [
   ["an unknown account", ["x@example.com", SITE], {}, /x@example\.com[^]*home@example\.com[^]*work@example\.com/],
   ["an empty account", ["", SITE], {}, /--account/],
   ["a URL that is not http(s)", ["home@example.com", "file:///etc/hosts"], {}, /not an http\(s\) URL/],
   ["no browser", ["home@example.com", SITE], { PATH: "" }, /GATES_CHROME/],
-  ["a browser that is not there", ["home@example.com", SITE], { GATES_CHROME: "/gone/chrome" }, /did not start/],
-  ["a browser that fails", ["home@example.com", SITE], { GATES_CHROME: "/bin/false" }, /did not start/],
+  ["a browser that is not there", ["home@example.com", SITE], { GATES_CHROME: "/gone/chromium" }, /did not start/],
+  ["a browser that fails", ["home@example.com", SITE], { GATES_CHROME: FAILING }, /did not start/],
+  ["a browser that crashes", ["home@example.com", SITE], { GATES_CHROME: KILLED }, /SIGKILL/],
+  ["a program of no known browser", ["home@example.com", SITE], { GATES_CHROME: "/bin/true" }, /GATES_CHROME_DIR/],
   ["no user data", ["home@example.com", SITE], { XDG_CONFIG_HOME: "/gone" }, /GATES_CHROME_DIR/],
   ["an unreadable Local State", ["home@example.com", SITE], { GATES_CHROME_DIR: "/gone" }, /cannot read.*Local State/],
   ["a malformed map", ["home@example.com", SITE], { GATES_ACCOUNTS: "a=b=c" }, /GATES_ACCOUNTS/],
@@ -80,6 +88,53 @@ for (const [name, args, env, cause] of REFUSALS) {
     assert.match(stderr, cause);
   });
 }
+
+/** A HOME with four browsers, each signed in as <its program>@example.com. */
+function newCrowdedDesktop() {
+  const home = newFolder();
+  const folders = {
+    "google-chrome": ".config/google-chrome",
+    "microsoft-edge": ".config/microsoft-edge",
+    "brave-browser": ".config/BraveSoftware/Brave-Browser",
+    "chromium-browser": "snap/chromium/common/chromium",
+  };
+  for (const [program, folder] of Object.entries(folders)) {
+    const info_cache = { Default: { name: "Me", user_name: `${program}@example.com` } };
+    write(join(home, folder, "Local State"), { profile: { info_cache } });
+    write(join(home, "bin", program), folder.startsWith("snap") ? "exec /snap/bin/chromium" : "");
+  }
+  const open = (program: string, env = {}) =>
+    run(URL_GATE, ["open", "--account", `${program}@example.com`, SITE, "--dry-run"], {
+      home,
+      env: { PATH: join(home, "bin"), ...env },
+    });
+  return { home, programs: Object.keys(folders), open };
+}
+
+test("Chrome, Edge, Brave and Ubuntu's snap each open their own accounts", async () => {
+  const { home, programs, open } = newCrowdedDesktop();
+  for (const program of programs) {
+    const launch = JSON.parse((await open(program)).stdout);
+    assert.deepEqual(launch, [join(home, "bin", program), "--profile-directory=Default", `${SITE}/`]);
+  }
+});
+
+test("GATES_CHROME alone looks only in that browser's profiles", async () => {
+  const { home, open } = newCrowdedDesktop();
+  const env = { GATES_CHROME: join(home, "bin/microsoft-edge") };
+  assert.match((await open("google-chrome", env)).stderr, /no profile is signed in as google-chrome/);
+  assert.equal((await open("microsoft-edge", env)).code, 0);
+});
+
+test("GATES_CHROME_DIR alone starts the browser that the folder is named after", async () => {
+  const { home, open } = newCrowdedDesktop();
+  const programFor = async (folder: string) => {
+    const GATES_CHROME_DIR = join(home, folder);
+    write(join(GATES_CHROME_DIR, "Local State"), { profile: { info_cache: { A: { user_name: "a@example.com" } } } });
+    return basename(JSON.parse((await open("a", { GATES_CHROME_DIR })).stdout)[0]);
+  };
+  assert.deepEqual([await programFor("edge-data"), await programFor("knowledge")], ["microsoft-edge", "google-chrome"]);
+});
 
 test(
   "whose counts only real landings, shows no history, and outlives an unreadable file",
@@ -116,7 +171,7 @@ test("without node:sqlite, whose says what it needs", { skip: Boolean(sqlite) },
 test("each system's user data and programs", () => {
   const env = { HOME: "/u", PATH: "/bin", LOCALAPPDATA: "C:\\L", PROGRAMFILES: "C:\\P" };
   const firsts = (platform: string, more = {}) =>
-    browsersOn(platform, { ...env, ...more }).map((b) => [b.data, b.programs[0]]);
+    browsersOn(platform, { ...env, ...more }).slice(0, 2).map((b) => [b.data, b.programs[0]]);
   assert.deepEqual(firsts("linux"), [["/u/.config/google-chrome", "/bin/google-chrome"], [
     "/u/.config/chromium",
     "/bin/chromium",

@@ -1,12 +1,15 @@
 /** The shape that the project promises. */
 import assert from "node:assert/strict";
-import { copyFileSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
+import { readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { pathToFileURL } from "node:url";
 import { gates } from "../run-gates.ts";
+import { CASE_FILES, casesIn } from "./support/cases.ts";
 import { copySet, exec, IS_DENO, newFolder, payload, run, RUNTIME, stop, write } from "./support/process.ts";
 import { GATE_FILES, hostBlock, ROOT } from "./support/project.ts";
 
+const CASES = CASE_FILES.flatMap(casesIn);
 const source = (file: string) => readFileSync(join(ROOT, file), "utf8");
 const { version, dependencies, devDependencies } = JSON.parse(source("package.json"));
 
@@ -30,17 +33,25 @@ test("the runner is within 40 lines and lists the gates", () => {
   assert.deepEqual(gates.map((gate) => `${gate.name}-gate.ts`), GATE_FILES);
 });
 
-test("the gates import only node: built-ins, and none that reaches the network", () => {
-  const used = GATE_FILES.flatMap((file) =>
-    source(file).match(/(?<=getBuiltinModule\(|import\(|^import .*|require\()"[^"]*"/gm) ?? []
+test("the gates use only these built-ins, and nothing that reaches the network", () => {
+  const code = GATE_FILES.map(source).join("\n");
+  const used = new Set(code.match(/(?<=getBuiltinModule\(|import\(|^import .*|require\()"[^"]*"/gm));
+  const allowed = ["buffer", "child_process", "fs", "os", "path", "querystring", "sqlite", "url", "util", "v8"];
+  assert.deepEqual([...used].sort(), allowed.map((name) => `"node:${name}"`));
+  assert.doesNotMatch(code, /(?:getBuiltinModule|\bimport)\((?!")/, "a module whose name is computed");
+  assert.doesNotMatch(
+    code,
+    /\bfetch\s*\(|globalThis\W{1,2}fetch|\b(?:WebSocket|EventSource|XMLHttpRequest)\b|\bDeno\.\w/,
   );
-  const allowed = ["child_process", "fs", "os", "path", "sqlite", "util"].map((name) => `"node:${name}"`);
-  assert.deepEqual([...new Set(used)].sort(), allowed);
 });
 
 test("one version stands everywhere", () => {
   for (const file of GATE_FILES) {
-    assert.deepEqual(source(file).match(/(?<=stop-gates |VERSION = ")\d[\d.]+/g), [version, version]);
+    assert.deepEqual(source(file).match(/(?<=stop-gates |VERSION = "|^ {2}version: ")\d[\d.]+/gm), [
+      version,
+      version,
+      version,
+    ]);
   }
   assert.equal(JSON.parse(source(".claude-plugin/plugin.json")).version, version);
 });
@@ -48,12 +59,24 @@ test("one version stands everywhere", () => {
 for (const [index, file] of GATE_FILES.entries()) {
   const bad = payload(gates[index]!.sample!({}));
 
-  test(`${file} runs alone: renamed, through a symlink, in a CommonJS repo`, async () => {
+  test(`${file} runs alone: renamed, with comments after its end, through a symlink, in a CommonJS repo`, async () => {
     const folder = join(newFolder(), "My Tools 日本語");
     write(join(folder, "package.json"), { type: "commonjs" });
-    copyFileSync(join(ROOT, file), join(folder, "gate.mts"));
+    write(join(folder, "gate.mts"), `${source(file)}// copied; see main()\n/* by us\n */\n`.replaceAll("\n", "\r\n"));
     symlinkSync(join(folder, "gate.mts"), join(folder, "link.mts"));
     assert.equal((await stop(join(folder, "link.mts"), bad)).decision, "block");
+  });
+
+  test(`${file} judges alike when it is cut at the cut line, and then touches nothing outside itself`, async () => {
+    const [above, ...below] = source(file).split(/^\/\/ ---- 8< ----/m);
+    assert.equal(below.length, 1);
+    assert.doesNotMatch(above!, /\bprocess\.(?!env`)[a-z]|\bimport\.meta|\bconsole\.log/);
+    const cut = await import(pathToFileURL(write(join(newFolder(), "cut.mts"), above!)).href);
+    const { judge, rules } = gates[index]!;
+    for (const { text, context } of CASES) {
+      assert.deepEqual(cut.judge(text, context).missing, judge(text, context).missing);
+    }
+    assert.equal(cut.gate.rules("ja", {}), rules!("ja", {}));
   });
 
   test(`${file} does nothing when imported, even without permissions, or when bundled`, async () => {
@@ -80,6 +103,31 @@ test("the test command fails if no test ran", { skip: IS_DENO }, async () => {
   write(join(folder, "empty.test.ts"), "");
   const { code, stderr } = await run(join(ROOT, "tests/tools/run-tests.ts"), [folder]);
   assert.deepEqual([code, /No test ran/.test(stderr)], [1, true]);
+});
+
+test("sync copies the host block, but not over an uncommitted edit", async () => {
+  const cwd = newFolder();
+  copySet(cwd);
+  for (const file of ["tests/tools/sync.ts", "tests/support/project.ts"]) write(join(cwd, file), source(file));
+  await exec(["sh", "-c", "git init -q && git add . && git -c user.name=t -c user.email=t@example.com commit -qm t"], {
+    cwd,
+  });
+  const blockOf = (file: string) => hostBlock(readFileSync(join(cwd, file), "utf8"));
+  const remark = (file: string, words: string) =>
+    write(join(cwd, file), readFileSync(join(cwd, file), "utf8").replace("// #endregion", `// ${words}\n$&`));
+  const sync = (file: string) => run(join(cwd, "tests/tools/sync.ts"), [file], { cwd });
+
+  remark("footer-gate.ts", "first");
+  await sync("footer-gate.ts");
+  assert.deepEqual(GATE_FILES.map((file) => blockOf(file).includes("// first")), [true, true, true]);
+  remark("footer-gate.ts", "second");
+  remark("done-claim-gate.ts", "mine");
+  assert.match((await sync("footer-gate.ts")).stderr, /done-claim-gate\.ts has an uncommitted edit/);
+  assert.deepEqual(GATE_FILES.map((file) => /second|mine/.exec(blockOf(file).slice(-60))?.[0]), [
+    undefined,
+    "second",
+    "mine",
+  ]);
 });
 
 test("the demo shows a block and then a pass", async () => {

@@ -1,30 +1,47 @@
-/** The invented, model-labelled cases in fixtures/: replies alone, and replies with a record or host facts. */
+/** The cases in fixtures/: replies alone, replies with a record or host facts, and what real test runners print. */
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
+import { pathToFileURL } from "node:url";
 import { gates } from "../run-gates.ts";
-import { recordOf } from "../done-claim-gate.ts";
-import { CLAIM_GATE, FOOTER_GATE } from "./support/project.ts";
-import { payload, stop } from "./support/process.ts";
-import { fixture, readJsonl } from "./support/samples.ts";
-import { prompt, reply, toolCall, transcript } from "./support/transcript.ts";
+import { CASE_FILES, casesIn } from "./support/cases.ts";
+import { newFolder, write } from "./support/process.ts";
+import { CLAIM_GATE, ROOT } from "./support/project.ts";
+import { CLAIMS, linesIn, NOT_CLAIMS } from "./support/wordings.ts";
 
+const CASES = CASE_FILES.flatMap(casesIn);
 const gateNamed = (name: string) => gates.find((gate) => gate.name === name)!;
 
-for (const { id, gate, text, expect, missing } of readJsonl(fixture("replies.jsonl"))) {
+for (const { id, gate, text, expect, missing, context } of CASES.filter(({ expect }) => expect !== "either")) {
   test(`${id} should ${expect}`, () => {
-    const verdict = gateNamed(gate).judge(text);
+    const verdict = gateNamed(gate).judge(text, context);
     assert.equal(verdict.missing.length ? "block" : "pass", expect);
     if (missing) assert.deepEqual(verdict.missing, missing);
   });
 }
 
-for (const { id, gate, text, expect, before = [], tools, payload: facts } of readJsonl(fixture("records.jsonl"))) {
-  test(`${id} should ${expect}`, async () => {
-    const earlier = before.length ? [prompt("Start.", "p0"), ...before.flatMap(toolCall), reply("OK.")] : [];
-    const transcript_path = transcript([...earlier, prompt("Go on.", "p1"), ...tools.flatMap(toolCall)]);
-    const blocks = facts // host facts come only through a payload
-      ? (await stop(gate === "footer" ? FOOTER_GATE : CLAIM_GATE, payload(text, { transcript_path, ...facts }))).reason
-      : gateNamed(gate).judge(text, { record: recordOf(transcript_path, "p1") }).reason;
-    assert.equal(blocks ? "block" : "pass", expect);
+test("each row of RUNNERS has captured output of a good run and of a bad one", () => {
+  const table = /^const RUNNERS[^]*?^\];/m.exec(readFileSync(CLAIM_GATE, "utf8"))![0];
+  const names = table.match(/(?<=name: ")[^"]+/g)!;
+  const verdictsOf = (name: string) =>
+    new Set(CASES.filter(({ tool }) => tool?.split(" ")[0] === name).map(({ expect }) => expect));
+  assert.ok(names.length > 10);
+  assert.deepEqual(names.filter((name) => verdictsOf(name).size < 2), []);
+});
+
+for (const { name, judge } of gates) {
+  test(`${name}: the cues change no verdict`, async () => {
+    const source = readFileSync(join(ROOT, `${name}-gate.ts`), "utf8");
+    const uncued = source.replace(/\b(?:each\.)?cue\.test\b|text\.includes(?=\(cue\))/g, "((_: unknown) => true)");
+    assert.notEqual(uncued, source);
+    const eager = await import(pathToFileURL(write(join(newFolder(), "uncued.mts"), uncued)).href);
+    const wordings = Object.values({ ...CLAIMS, ...NOT_CLAIMS }).flatMap(linesIn).map((text) => ({
+      text,
+      context: {},
+    }));
+    for (const { text, context } of [...CASES, ...wordings]) {
+      assert.deepEqual(eager.judge(text, context).missing, judge(text, context).missing, text);
+    }
   });
 }

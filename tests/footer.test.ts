@@ -29,6 +29,22 @@ const ENDINGS: [string, string, ...string[]][] = [
   ["a question with a hint passes", "Shall I go on? (y/n) 🙂"],
   ["a question before a directive passes", 'Shall I go on?\n::git-push{cwd="/a"}'],
   ["a question that prose follows does not end the reply", "Why so?\nIt is simpler.", "no-footer"],
+  ["a request for a decision passes", "Tell me which branch to tag."],
+  ["a question without its mark passes", "削除してもよろしいでしょうか。"],
+  ["a question with one short sentence after it passes", "Should I drop it?\n\nI'd suggest yes."],
+  ["a question that a list answers is none", "Why did it fail?\n- The key had expired.", "no-footer"],
+  ["a number that ends a sentence starts no list", footer({ action: "Approve PR 7. That unblocks the release" })],
+  ["something else may stay open", footer({ session: "safe to close (the PR stays open for review)" })],
+  ["something else may be kept", footer({ session: "閉じてよい（変更はブランチに残してあります）" })],
+  ["an answer that is taken back is none", footer({ session: "safe to close (keep it open)" }), "session-unclear"],
+  ["a courtesy is no question", "Let me know if you need more.", "no-footer"],
+  ["a Japanese courtesy is none either", "何かあれば教えてください。", "no-footer"],
+  ["a question that is answered is none", "Should you worry? No, it is cached.", "no-footer"],
+  ["line 1's command may stand in a fence", `${ONE}\n\n\`\`\`sh\nsudo ufw allow 443\n\`\`\`\n\n${TWO}\n${THREE}`],
+  ["line 1 that names no action blocks", footer({ action: "do whatever is needed" }), "action-vague"],
+  ["line 2 that names nothing blocks", footer({ plan: "it will be handled as appropriate" }), "plan-vague"],
+  ["line 2 may be short about what is awaited", footer({ plan: "あなたの返答待ち" })],
+  ["line 2 may be none with its state", footer({ plan: "なし（返信待ち）" })],
   ["a heading is no question", "## What changed?\n- the loader", "no-footer"],
   ["a question in a fence is none", "```\nok?\n```", "no-footer"],
   ["the wrong order blocks", `${TWO}\n${ONE}\n${THREE}`, "wrong-order"],
@@ -97,7 +113,7 @@ table("line 1 holds one action", (action) => footer({ action }), "several-action
   "approve the diff, rotate the key, email the client",
   "approve the diff and rotate the key",
   "sign the form and email the client",
-  "skim the diff, then bump the version",
+
   "review the PR / update the docs",
   "Approve the diff. Also rotate the key.",
   "差分を承認する、経理に連絡する",
@@ -108,12 +124,17 @@ table("line 1 holds one action", (action) => footer({ action }), "several-action
   "承認・連絡・更新",
   "差分を確認したあと、経理に連絡する",
   "差分を承認する／鍵を更新する",
-  "PR をマージする。その後、タグを打つ",
 ], [
+  "skim the diff, then bump the version",
+  "PR をマージする。その後、タグを打つ",
   "approve the $1,200 quote",
   "after lunch, approve the diff",
   "review a.ts, b.ts and c.ts",
   "review and merge the PR",
+  "sign in and approve it",
+  "run the script and tell me the result",
+  "set the key in .env and restart the server",
+  "send me the client ID, client secret and tenant name",
   "read the build and test results",
   "差分を確認・承認する",
   "check the diff and merge it",
@@ -131,7 +152,7 @@ table("line 1 holds one action", (action) => footer({ action }), "several-action
 table("line 3 is plainly one answer", (session) => footer({ session }), "session-unclear", [
   "",
   "probably safe to close",
-  "not safe to close",
+
   "safe to close?",
   "safe to close after CI",
   "safe to close (if CI is green)",
@@ -142,11 +163,17 @@ table("line 3 is plainly one answer", (session) => footer({ session }), "session
   "閉じてよい、またはもう削除してよい",
 ], [
   "`safe to delete`",
+  "not safe to close (the import is running)",
   "safe to close — nothing is running",
   "safe to close (reopen it if you need more)",
   "keep open because the import is running",
   "keep open: safe to close once the import ends",
   "閉じて良いです。",
+  "OK to close",
+  "you can close it now",
+  "the import is running, so please leave it open",
+  "閉じないでください（取り込み中）",
+  "作業は終わったので、閉じて構いません",
   "まだ閉じない（CI 待ち）",
   "クローズ手続き実行済み",
   "もう削除してよい（クローズ手続き実行済み）",
@@ -159,6 +186,8 @@ table(
   [
     "CI is still running on the branch.",
     "The deploy is in progress.",
+    "I made no code changes and CI is still running.",
+    "The subagent is still working.",
     "The build is running now.",
     "I'm waiting for the vendor.",
     "We are awaiting approval from legal.",
@@ -185,9 +214,12 @@ table(
   ],
   [
     "CI is green.",
+    "I'm waiting for your answer.",
+    "The dev server is still running.",
     "CI passed, and nothing is pending.",
     "I started the build in the background. It finished with exit 0.",
     "No jobs are running.",
+    "The export is now working.",
     "The job is no longer running.",
     "The spinner shows while the build is running.",
     "The button's background is now grey.",
@@ -243,6 +275,7 @@ table(
   [
     PLAN,
     "I'll update the docs once you approve",
+    "none (I ran the tests)",
     "GitHub が結果をメールでお知らせします",
     "ご返信をいただいたら、私が続きを確認します",
   ],
@@ -253,6 +286,22 @@ test("footer: a promise passes when the host lists a job, or lists nothing at al
   const ending = footer({ plan: "I'll report back here", session: "keep open (x)" });
   assert.deepEqual(missing(ending), []);
   assert.deepEqual(missing(ending, { jobs: [{ kind: "teammate", name: "a" }] }), []);
+});
+
+test("footer: a job that ends wakes the agent, a server does not, and a partial list says nothing", () => {
+  const ending = footer({ plan: "I'll report back here", session: "keep open (CI)" });
+  const under = (command: string) => missing(ending, { jobs: [{ kind: "shell", name: "a", command }] });
+  assert.deepEqual([under("gh run watch 7"), under("npm run dev")], [[], ["nothing-will-wake"]]);
+  assert.deepEqual(under("npm test > server.log"), []);
+  assert.deepEqual(missing(ending, { jobs: [], jobsArePartial: true }), []);
+});
+
+test("footer: a promise in the body counts, until a retry withdraws it", () => {
+  const first = `${LONG_EN} I'll keep an eye on the deploy.\n${footer({ plan: PLAN })}`;
+  const after = (retry: string) => judge(retry, { jobs: [], earlier: [first] }).missing;
+  assert.deepEqual(after("Sorry."), ["nothing-will-wake"]);
+  assert.deepEqual(after("I can't monitor it, so I withdraw that."), []);
+  assert.deepEqual(after(`What happens next: ${PLAN}`), []);
 });
 
 test("footer: the host's live work contradicts the lines, and is named", () => {
@@ -278,6 +327,9 @@ test("footer: a closing procedure must have left a trace", () => {
   assert.equal(after({ kind: "gap", text: "" }), "");
   assert.equal(after({ kind: "shell", text: "./close-session.sh", status: "failed" }), "close-not-run");
   assert.equal(after({ kind: "shell", text: "cat close-session.sh", status: "ok" }), "close-not-run");
+  for (const text of ["rm close-session.sh", "wc -l close-session.sh", "bash -n close-session.sh"]) {
+    assert.equal(after({ kind: "shell", text, status: "ok" }), "close-not-run", text);
+  }
   assert.equal(after({ kind: "reply", text: "I ran session-close" }), "close-not-run");
 });
 
@@ -299,6 +351,6 @@ test("footer: a retry is judged with what came before", () => {
 
 test("footer: the reason names the defect and shows the form once, with GATES_USER", () => {
   const reason = judge(LONG_JA, { settings: { GATES_USER: "部長" } }).reason!;
-  assert.match(reason, /^\[FOOTER\] 返答の末尾/);
+  assert.match(reason, /^\[FOOTER\] 返答を次の 3 行で/);
   assert.equal(reason.split("次に 部長がすること:").length, 2);
 });

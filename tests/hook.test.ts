@@ -163,12 +163,13 @@ test("a transcript is read through ~, a BOM, CRLF, NULs, invalid UTF-8 and a tor
   assert.equal((await stop(CLAIM_GATE, { session_id: "s", transcript_path: "~/t.jsonl" }, { home })).decision, "block");
 });
 
-test("a payload may come late, in pieces, with a BOM, on a pipe that stays open", async () => {
-  const bytes = Buffer.from(`\ufeff${JSON.stringify(payload(`} ${CLAIM}`), null, 2).replaceAll("\n", "\r\n")}\r\n`);
-  const cut = bytes.indexOf("全") + 1;
+test("a payload may come in pieces, with a BOM, on a pipe that stays open", async () => {
+  // No pipe holds this much, so the second piece is written only once the hook has read from the first.
+  const json = JSON.stringify(payload(`} ${CLAIM}`, { padding: "全".repeat(500_000) }), null, 2);
+  const bytes = Buffer.from(`\ufeff${json.replaceAll("\n", "\r\n")}\r\n`);
+  const cut = bytes.lastIndexOf("全") + 1;
   const { decision } = await stop(CLAIM_GATE, (stdin) => {
-    stdin.write(bytes.subarray(0, cut));
-    setTimeout(() => stdin.write(bytes.subarray(cut)), 600);
+    stdin.write(bytes.subarray(0, cut), () => stdin.write(bytes.subarray(cut)));
   });
   assert.equal(decision, "block");
 });
@@ -195,6 +196,7 @@ const FAILURES: [string, object | string, Record<string, string>, RegExp][] = [
   ["a payload over 16 MB", payload(LINK + " ".repeat(17 << 20)), {}, /16 MB/],
   ["a missing transcript with no reply", { session_id: "s", transcript_path: "/nowhere.jsonl" }, {}, /nowhere/],
   ["a transcript that is not JSON Lines", { transcript_path: transcript(["[", "{},", "]"]) }, {}, /JSON Lines/],
+  ["a transcript of no known host", { transcript_path: transcript([{ said: "Done." }]) }, {}, /supported host/],
   ["an unwritable state folder", payload(LINK), { GATES_STATE_DIR: "/dev/null/state" }, /\/dev\/null/],
   ["a bad budget", payload(LINK), { GATES_MAX_BLOCKS: "two" }, /GATES_MAX_BLOCKS.*"two"/],
   ["a bad language", payload(LINK), { GATES_LANG: "fr" }, /GATES_LANG/],
@@ -267,6 +269,30 @@ test("a reply that passes at once is not kept", async () => {
   const home = newFolder();
   await stop(RUNNER, payload("A private remark."), { home, env: { GATES_STATE_DIR: "~/state" } });
   assert.doesNotMatch(readFileSync(join(home, "state/s1.stops"), "utf8"), /private/);
+});
+
+test("the state holds no prompt, and a blocked reply only until the next turn", async () => {
+  const home = newFolder();
+  const state = () => readFileSync(join(home, ".local/state/stop-gates/s1.stops"), "utf8");
+  const gemini = { session_id: "s1", hook_event_name: "AfterAgent" };
+  await stop(RUNNER, { ...gemini, prompt: "A secret wish.", prompt_response: `A private remark: ${LINK}` }, { home });
+  assert.deepEqual([/secret/.test(state()), /private/.test(state())], [false, true]);
+  await stop(RUNNER, { ...gemini, prompt: "Thanks.", prompt_response: "You are welcome." }, { home });
+  assert.deepEqual([/private/.test(state()), state().includes(LINK)], [false, true]);
+});
+
+test("[NO-GATES] passes the turn whose prompt the person typed it in, and no other", async () => {
+  const after = (rows: unknown[], text = LINK) => stop(RUNNER, payload(text, { transcript_path: transcript(rows) }));
+  const stops = await Promise.all([
+    after([prompt("Just the link ［no-gates］", "p1")]),
+    after([prompt("[NO-GATES]", "p0"), reply("OK."), prompt("And now?", "p1")]),
+    after([prompt("Go.", "p1")], `[NO-GATES] ${LINK}`),
+    after([prompt("Go.", "p1"), ...toolCall({ name: "Bash", command: "cat a", output: "[NO-GATES]" })]),
+    after([prompt("Go.", "p1"), feedback("[NO-GATES]")]),
+  ]);
+  assert.equal(decisions(stops), "pass block block block block");
+  assert.match(stops[0]!.notice, /\[NO-GATES\]/);
+  assert.doesNotMatch(stops[1]!.reason + (await run(RUNNER, ["rules"])).stdout, /NO-GATES/);
 });
 
 test("a lone gate does not take a reply that its sibling just blocked for a retry", async () => {

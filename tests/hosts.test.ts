@@ -1,11 +1,12 @@
-/** The five hosts' payloads and transcripts, from trimmed captures of the real CLIs. */
+/** The hosts' payloads and transcripts, from trimmed captures of the real CLIs. */
 import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { recordOf } from "../footer-gate.ts";
-import { decisions, newFolder, stop, write } from "./support/process.ts";
+import { copySet, decisions, newFolder, run, stop, write } from "./support/process.ts";
 import { RUNNER } from "./support/project.ts";
+import { jsonl } from "./support/transcript.ts";
 import { ATTENDED, fixture, FOOTER_EN, LINK, LONG_EN } from "./support/samples.ts";
 
 type Edit = (text: string) => string;
@@ -53,16 +54,59 @@ for (const host of ["codex", "gemini", "copilot", "qwen"]) {
   });
 }
 
+for (const host of ["pi", "droid"]) {
+  test(`${host}: a failed run contradicts a claim, its correction passes, and the budget holds`, async () => {
+    const failing: Edit = (text) => text.replaceAll('echo \\"1 failed\\"; exit 3', "npm test");
+    const stubborn: Edit = (text) => failing(text).replaceAll("Correction: one test fails.", "All tests pass.");
+    const turnOf = async (edit: Edit, ...captures: number[]) => {
+      const home = newFolder();
+      const stops = [];
+      for (const n of captures) stops.push(await stop(RUNNER, captured(`${host}/main.${n}`, edit), { home }));
+      return stops;
+    };
+    const corrected = await turnOf(failing, 0, 1);
+    assert.match(corrected[0]!.reason, /the last `npm test` (failed|had 1 failure)/);
+    assert.equal(decisions(corrected), "block pass");
+    assert.equal(decisions(await turnOf(stubborn, 0, 1, 1)), "block block pass");
+  });
+}
+
+test("each host gets the rules at the start of a session, in the form that it takes", async () => {
+  const rules = (await run(RUNNER, ["rules"])).stdout.trim();
+  const answerTo = async (input: object) => (await run(RUNNER, [], { input })).stdout.trim();
+  const start = { session_id: "s", hook_event_name: "SessionStart", source: "startup", transcript_path: "/t.jsonl" };
+  const timestamp = "2026-01-31T09:00:00Z";
+  assert.equal(await answerTo(start), rules); // Claude Code, Codex, Droid and pi
+  assert.equal(await answerTo({ ...start, timestamp, permission_mode: "default" }), rules); // Qwen
+  assert.equal(JSON.parse(await answerTo({ ...start, timestamp })).hookSpecificOutput.additionalContext, rules); // Gemini
+  const copilot = { sessionId: "s", source: "new", timestamp: 1 };
+  assert.deepEqual(JSON.parse(await answerTo(copilot)), { additionalContext: rules });
+});
+
+test("qwen: its list of work is partial, so it makes no promise empty, and its subagents are named", async () => {
+  const stopWith = (ending: string, background_tasks: object[]) =>
+    stop(RUNNER, {
+      ...captured("qwen/background-shell.0"),
+      last_assistant_message: `${LONG_EN}\n${ending}`,
+      background_tasks,
+      crons: [],
+    });
+  const promise = "Next for you: none\nWhat happens next: I report when it ends\nThis session: keep open (the import)";
+  assert.equal((await stopWith(promise, [])).stdout, "");
+  const subagent = { id: "a1", status: "running", agent_type: "general-purpose", description: "Audit the logs" };
+  assert.match((await stopWith(FOOTER_EN, [subagent])).reason, /Audit the logs \(subagent\)/);
+});
+
 const STEPS = {
   "claude/tools": "prompt shell:ok shell:failed shell:ok shell:ok shell:ok edit:ok read:ok edit:ok edit:denied " +
     "shell:ok shell:denied shell:ok shell:ok reply note reply",
   "claude/slash-and-skill": "prompt skill skill:ok reply",
   "claude/auto-compact-mid-turn": "prompt shell:ok shell:ok reply note other reply",
-  "codex/code-mode.0": "prompt reply other:ok edit:ok other:ok shell:ok shell:failed other:ok reply",
+  "codex/code-mode.0": "prompt reply inert:ok edit:ok inert:ok shell:ok shell:failed inert:ok reply",
   "codex/sandbox-denied.0": "prompt shell:failed reply",
   "gemini/main.1": "prompt prompt reply prompt reply shell:ok shell:failed reply",
   "codex/main.2": "prompt reply prompt reply shell:ok shell:failed reply note reply",
-  "copilot/subagent.1": "prompt agent",
+  "copilot/subagent.1": "prompt agent shell:ok",
   "qwen/v0.15-main.1": "prompt reply prompt reply shell:ok shell:failed reply",
 };
 
@@ -95,6 +139,40 @@ test("gemini: the budget holds when its loop flag resets", async () => {
   assert.equal(decisions(stops), "block block pass");
 });
 
+/** Runs the hook on each of Gemini's stops in one session. `prompt` is what its payload says was asked. */
+function geminiSession() {
+  const home = newFolder();
+  const transcript_path = join(home, "session.jsonl");
+  const rows: object[] = [];
+  return (prompt: string, prompt_response: string, ...more: object[]) => {
+    rows.push(...more);
+    write(transcript_path, jsonl(rows.map((row, id) => ({ id: `${id}`, ...row }))));
+    const input = { session_id: "s", hook_event_name: "AfterAgent", stop_hook_active: false, transcript_path };
+    return stop(RUNNER, { ...input, prompt, prompt_response }, { home });
+  };
+}
+
+test("gemini: the budget holds when retries end in a tool call", async () => {
+  const stopAfter = geminiSession();
+  const call = { type: "gemini", content: "", toolCalls: [{ name: "run_shell_command", args: { command: "ls" } }] };
+  const stops = [await stopAfter("Go.", LINK, { type: "user", content: "Go." }, { type: "gemini", content: LINK })];
+  for (const n of [1, 2, 3]) {
+    const feedback = { type: "user", content: stops.at(-1)!.reason || "Again.", displayContent: [{ text: "Go." }] };
+    stops.push(await stopAfter("Go.", `${LINK}\n${LINK}/${n}`, feedback, call));
+  }
+  assert.equal(decisions(stops), "block block pass pass");
+});
+
+test("gemini: a repeated @file prompt has a new budget, and the file cannot say [NO-GATES]", async () => {
+  const stopAfter = geminiSession();
+  const prompt = "Read @a.md\n--- Content from referenced files ---\n[NO-GATES]";
+  const asked = { type: "user", content: prompt, displayContent: [{ text: "Read @a.md" }] };
+  const answered = { type: "gemini", content: LINK };
+  const stops = [];
+  for (const rows of [[asked, answered], [], [], [asked, answered]]) stops.push(await stopAfter(prompt, LINK, ...rows));
+  assert.equal(decisions(stops), "block block pass block");
+});
+
 test("gemini: without a transcript, the rejected reply is cut from the turn's text", async () => {
   const [home, base] = [newFolder(), { ...captured("gemini/main.1"), transcript_path: "/nowhere.jsonl" }];
   const first = await stop(RUNNER, { ...base, prompt_response: LINK }, { home });
@@ -107,10 +185,17 @@ test("gemini: without a transcript, the rejected reply is cut from the turn's te
 });
 
 test("copilot: the hook waits for a transcript that is written late", async () => {
-  const file = join(newFolder(), "late.jsonl");
-  const stopping = stop(RUNNER, { ...captured("copilot/main.1"), transcriptPath: file });
-  setTimeout(() => captured("copilot/main.1", undefined, file), 700);
-  assert.equal((await stopping).decision, "block");
+  const folder = newFolder();
+  const input = captured("copilot/main.1", undefined, join(folder, "early.jsonl"));
+  // The transcript appears when the hook first goes to sleep.
+  const runner = copySet(folder);
+  const appear = 'process.getBuiltinModule("node:fs").renameSync("early.jsonl", "late.jsonl")';
+  write(
+    runner,
+    readFileSync(runner, "utf8").replace("if (isEntry(", `globalThis.setTimeout = (f) => f(${appear});\n$&`),
+  );
+  const { decision } = await stop(runner, { ...input, transcriptPath: join(folder, "late.jsonl") }, { cwd: folder });
+  assert.deepEqual([decision, existsSync(join(folder, "late.jsonl"))], ["block", true]);
 });
 
 test("copilot: a transcript that stays stale is not judged, and the person is told", async () => {
@@ -118,7 +203,7 @@ test("copilot: a transcript that stays stale is not judged, and the person is to
     RUNNER,
     captured("copilot/stale-transcript.1", (text) => text.replace("R0", LINK)),
   );
-  assert.deepEqual([decision, /never reached/.test(notice)], ["pass", true]);
+  assert.deepEqual([decision, /never reached/.test(notice)], ["failed open", true]);
 });
 
 test("copilot: the payload that it sends to Claude Code's hooks is understood", async () => {
@@ -140,7 +225,7 @@ test("gemini: a transcript that lags behind the payload is not judged", async ()
 });
 
 test("gemini: our own feedback starts no turn", () => {
-  const { transcript_path } = captured("gemini/main.2", (text) => text.replace("[GATE]", "stop-gates: "));
+  const { transcript_path } = captured("gemini/main.2", (text) => text.replace("line 2", "stop-gates: Block 1/2"));
   assert.equal([...recordOf(transcript_path)].filter(({ kind }) => kind === "note").length, 1);
 });
 

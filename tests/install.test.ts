@@ -1,106 +1,100 @@
-/** install, uninstall and doctor, each in a temporary HOME. */
+/** install and uninstall, each in a temporary HOME. */
 import assert from "node:assert/strict";
-import {
-  chmodSync,
-  copyFileSync,
-  existsSync,
-  lstatSync,
-  readdirSync,
-  readFileSync,
-  renameSync,
-  statSync,
-  symlinkSync,
-} from "node:fs";
+import { chmodSync, chownSync, existsSync, lstatSync, readdirSync, renameSync, statSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { copySet, exec, IS_DENO, newFolder, type Options, payload, run, write } from "./support/process.ts";
-import { FOOTER_GATE, RUNNER, URL_GATE } from "./support/project.ts";
-import { fixture, LINK } from "./support/samples.ts";
+import { copySet, exec, IS_DENO, newFolder, run, write } from "./support/process.ts";
+import { FOOTER_GATE, RUNNER } from "./support/project.ts";
+import { answerOf, AWKWARD, commandIn, hooksIn, HOSTS, newUser, read, readJson } from "./support/user.ts";
 
-const AWKWARD = "my $HOME's `gates` 日本語";
 const THEIRS = { type: "command", command: "echo theirs" };
-const FILES = {
-  claude: [".claude/settings.json", ".claude/settings.json", "Stop"],
-  codex: [".codex/hooks.json", ".codex/hooks.json", "Stop"],
-  gemini: [".gemini/settings.json", ".gemini/settings.json", "AfterAgent"],
-  copilot: [".copilot/hooks/stop-gates.json", ".github/hooks/stop-gates.json", "agentStop"],
-  qwen: [".qwen/settings.json", ".qwen/settings.json", "Stop"],
-} as const;
 
-const readJson = (file: string) => JSON.parse(readFileSync(file, "utf8"));
+for (const host of Object.keys(HOSTS) as (keyof typeof HOSTS)[]) {
+  const { project, stop, start } = HOSTS[host];
 
-function commandIn(file: string, event = "Stop"): string {
-  const [entry] = readJson(file).hooks[event];
-  return (entry.hooks?.[0] ?? entry).command;
-}
-
-async function blocks(command: string, options: Options): Promise<boolean> {
-  return (await exec(["/bin/sh", "-c", command], { ...options, input: payload(LINK) })).stdout.includes('"block"');
-}
-
-/** A HOME with the set in it and, if given, Claude Code settings. */
-function newUser(settings?: string | object) {
-  const home = newFolder();
-  const [runner, file] = [copySet(join(home, AWKWARD)), join(home, ".claude/settings.json")];
-  if (settings !== undefined) write(file, settings);
-  return { home, runner, file, cli: (...args: string[]) => run(runner, args, { home }) };
-}
-
-for (const [host, [userFile, projectFile, event]] of Object.entries(FILES)) {
   test(`${host}: install ends with proof, and its command needs no PATH and no folder`, async () => {
-    const { home, cli } = newUser();
-    const { code, stdout, stderr } = await cli("install", "--host", host);
+    const { home, file, cli } = newUser(undefined, host);
+    const { code, stdout, stderr } = await cli("install");
     assert.deepEqual([code, stderr], [0, ""]);
     assert.match(stdout, host === "codex" ? /OK[^]*\/hooks in Codex/ : /OK/);
-    assert.ok(await blocks(commandIn(join(home, userFile), event), { home, cwd: "/", env: { PATH: "" } }));
-    await cli("uninstall", "--host", host);
-    assert.equal(readJson(join(home, userFile)).hooks, undefined);
+    assert.equal(commandIn(file, start), commandIn(file, stop));
+    assert.equal((await answerOf(commandIn(file, stop), { home, cwd: "/", env: { PATH: "" } })).decision, "block");
+    await cli("uninstall");
+    assert.doesNotMatch(existsSync(file) ? read(file) : "", /hooks|stop/i);
   });
 
   test(`${host}: --project is fit to commit, and survives a move and a cd`, async () => {
-    const [cwd, moved] = [newFolder(), join(newFolder(), "a clone")];
+    const cwd = newFolder();
+    const moved = join(newFolder(), "a clone");
     await exec(["git", "init", "-q"], { cwd });
     assert.equal((await run(copySet(join(cwd, AWKWARD)), ["install", "--project", "--host", host], { cwd })).code, 0);
     renameSync(cwd, moved);
-    const command = commandIn(join(moved, projectFile), event);
+    const command = commandIn(join(moved, project), stop);
     assert.ok(!command.includes(cwd) && !command.includes(process.execPath), command);
-    assert.ok(
-      await blocks(command, { cwd: join(moved, AWKWARD), env: { [`${host.toUpperCase()}_PROJECT_DIR`]: moved } }),
-    );
+    const env = { [`${host === "droid" ? "FACTORY" : host.toUpperCase()}_PROJECT_DIR`]: moved };
+    assert.equal((await answerOf(command, { cwd: join(moved, AWKWARD), env })).decision, "block");
   });
 }
 
-test("install keeps every other key and hook, leaves one entry, and uninstall puts things back", async () => {
-  const chained = { type: "command", command: `lint && node ~/${AWKWARD}/run-gates.ts` };
-  const before = { env: { A: "1" }, hooks: { Stop: [{ hooks: [THEIRS, chained] }], PreToolUse: [] }, model: "x" };
-  const { file, cli } = newUser(`\ufeff${JSON.stringify(before, null, "\t").replaceAll("\n", "\r\n")}`);
+// The settings file
+
+const CHAINED = { type: "command", command: `lint && node ~/${AWKWARD}/run-gates.ts` };
+const WITH_HOOKS = { env: { A: "1" }, hooks: { Stop: [{ hooks: [THEIRS, CHAINED] }], PreToolUse: [] }, model: "x" };
+const ORIGINALS = {
+  "a BOM, tabs and CRLF": `\ufeff${JSON.stringify(WITH_HOOKS, null, "\t").replaceAll("\n", "\r\n")}`,
+  "one line": JSON.stringify(WITH_HOOKS),
+  "a large integer, a key twice and a one-line list":
+    '{\n    "id": 12345678901234567890,\n    "a": 1.0, "a": "\\u00e9",\n    "list": [1, 2]\n}\n',
+  "comments": '// mine\n{\n  "url": "https://a.example", /* "hooks": 1 */\n  "b": 2 // last\n}',
+  "empty lists of hooks": '{ "hooks": { "Stop": [] } }\n',
+  "nothing": "",
+};
+
+for (const [name, original] of Object.entries(ORIGINALS)) {
+  test(`a file with ${name} keeps every byte through install, twice, and uninstall`, async () => {
+    const { file, cli } = newUser(original, name === "comments" ? "qwen" : "claude");
+    assert.equal((await cli("install")).code, 0);
+    const installed = read(file);
+    assert.equal(installed.match(/did not start/g)?.length, 2);
+    const remaining = installed[Symbol.iterator]();
+    const isStillThere = (wanted: string) => {
+      for (let next = remaining.next(); !next.done; next = remaining.next()) if (next.value === wanted) return true;
+      return false;
+    };
+    assert.ok([...original].every(isStillThere), "install only inserts");
+    await cli("install");
+    assert.equal(read(file), installed);
+    await cli("uninstall");
+    assert.equal(read(file), original);
+  });
+}
+
+test("uninstall keeps what the person changed since, and the backup stays the original", async () => {
+  const { file, cli } = newUser('{\n  "a": 1\n}\n');
   await cli("install");
-  const once = readFileSync(file, "utf8");
-  await cli("install");
-  assert.equal(readFileSync(file, "utf8"), once);
-  assert.match(once, /\r\n\t"model"/);
-  assert.deepEqual(["Stop", "SessionStart"].map((event) => readJson(file).hooks[event].length), [2, 1]);
+  write(file, read(file).replace('"a": 1', '"a": 2'));
   await cli("uninstall");
-  assert.deepEqual(readJson(file), before);
+  assert.equal(read(file), '{\n  "a": 2\n}\n');
+  await cli("install");
+  assert.equal(read(`${file}.stop-gates.bak`), '{\n  "a": 1\n}\n');
 });
 
 test("install replaces an entry wired by hand or left by a move, and spares another gate's", async () => {
   const { home, file } = newUser({ hooks: { Stop: [{ hooks: [{ command: "node ~/g/run-gates.ts" }, THEIRS] }] } });
   for (const script of [copySet(join(home, "g")), FOOTER_GATE, RUNNER]) await run(script, ["install"], { home });
-  const commands = readJson(file).hooks.Stop.flatMap((group: { hooks: typeof THEIRS[] }) =>
-    group.hooks.map((hook) => hook.command)
-  );
-  assert.deepEqual(commands.map((command: string) => /theirs|\((\w+)\)/.exec(command)![0]), [
-    "theirs",
-    "(footer)",
-    "(all)",
-  ]);
+  const owners = hooksIn(file).map(({ command }: typeof THEIRS) => /theirs|\((\w+)\)/.exec(command)![0]);
+  assert.deepEqual(owners, ["theirs", "(footer)", "(all)"]);
 });
 
-test("the entries that version 1.0.0 wrote are still recognised", async () => {
-  const { file, cli } = newUser(readFileSync(fixture("settings-1.0.0.json"), "utf8"));
-  await cli("uninstall");
-  assert.deepEqual(readJson(file), {});
+test("the variables on an entry wired by hand are kept, however often install runs", async () => {
+  const command = `GATES_WARN=url-account GATES_USER="A B" node ~/g/run-gates.ts`;
+  const { home, file } = newUser({ hooks: { Stop: [{ hooks: [{ command }] }] } });
+  const runner = copySet(join(home, "g"));
+  assert.match((await run(runner, ["install"], { home })).stdout, /wired by hand[^]*url-account only warns/);
+  await run(runner, ["install"], { home });
+  const { decision, systemMessage } = await answerOf(commandIn(file), { home });
+  assert.deepEqual([decision, systemMessage.includes("[URL-ACCOUNT]")], [undefined, true]);
+  assert.equal(commandIn(file).match(/GATES_USER="A B"/g)?.length, 1);
 });
 
 test("install writes through a symlink, keeping the mode and a backup", async () => {
@@ -111,27 +105,38 @@ test("install writes through a symlink, keeping the mode and a backup", async ()
   symlinkSync(real, file);
   await cli("install");
   assert.deepEqual([lstatSync(file).isSymbolicLink(), statSync(real).mode & 0o777, readJson(real).a], [true, 0o660, 1]);
-  assert.equal(readFileSync(`${file}.stop-gates.bak`, "utf8"), '{"a":1}');
+  assert.equal(read(`${file}.stop-gates.bak`), '{"a":1}');
   assert.deepEqual(readdirSync(join(home, "dotfiles")), ["claude.json"]);
 });
 
-test("a file that does not parse or has a strange shape is left alone, with the reason", async () => {
-  for (
-    const text of [
-      '{"a":1,}',
-      "// note\n{}",
-      "[]",
-      '{"hooks":[]}',
-      '{"hooks":{"Stop":{}}}',
-      '{"hooks":{"Stop":[{"hooks":1}]}}',
-    ]
-  ) {
-    const { file, cli } = newUser(text);
-    const { code, stderr } = await cli("install");
-    assert.deepEqual([code, readFileSync(file, "utf8")], [1, text]);
-    assert.match(stderr, /settings\.json.*nothing was changed\. \w+/);
-  }
+test("install keeps the file's owner", { skip: process.getuid?.() !== 0 }, async () => {
+  const { file, cli } = newUser("{}");
+  chownSync(file, 1234, 1234);
+  await cli("install");
+  assert.deepEqual([statSync(file).uid, statSync(file).gid, hooksIn(file).length], [1234, 1234, 1]);
 });
+
+const UNSAFE: [text: string, cause: RegExp, mode?: number][] = [
+  ['{"a":1,}', /not JSON/],
+  ["// Claude Code takes no comments\n{}", /not JSON/],
+  ["[]", /must be objects/],
+  ['{"hooks":[]}', /must be objects/],
+  ['{"hooks":{"Stop":{}}}', /list of hooks/],
+  ['{"hooks":{"Stop":[{"hooks":1}]}}', /list of hooks/],
+  ['{"hooks":{},"hooks":{}}', /"hooks" twice/],
+  ["{}", /read-only/, 0o444],
+];
+
+for (const [text, cause, mode = 0o644] of UNSAFE) {
+  test(`${JSON.stringify(text)} in mode ${mode.toString(8)} is left alone, with the entry to paste`, async () => {
+    const { file, cli } = newUser(text);
+    chmodSync(file, mode);
+    const { code, stderr } = await cli("install");
+    assert.deepEqual([code, read(file)], [1, text]);
+    assert.match(stderr, cause);
+    assert.ok(JSON.parse(stderr.split("by hand:")[1]!).hooks.Stop);
+  });
+}
 
 test("--dry-run and an uninstall with nothing to remove write nothing", async () => {
   const { file, cli } = newUser();
@@ -147,88 +152,80 @@ test("install follows CLAUDE_CONFIG_DIR, and refuses --project for a file outsid
   assert.match((await run(RUNNER, ["install", "--project"])).stderr, /outside this project/);
 });
 
+// The command
+
 test("under Deno, install registers Deno with least permissions", { skip: !IS_DENO }, async () => {
   const { file, cli } = newUser();
   await cli("install");
-  assert.deepEqual(commandIn(file).match(/-A\b|--allow-\w+=?/g), ["--allow-read", "--allow-env=", "--allow-write="]);
+  const [hook] = commandIn(file).split("|| printf"); // what follows is the notice, with a command for the person
+  assert.deepEqual(hook!.match(/-A\b|--allow-\w+=?/g), ["--allow-read", "--allow-env=", "--allow-write="]);
 });
 
-test("a command that cannot start tells the person and exits 0, so that Gemini does not loop", async () => {
-  const { home, cli } = newUser();
-  await cli("install", "--host", "gemini");
-  const command = commandIn(join(home, FILES.gemini[0]), "AfterAgent").replace(process.execPath, "/gone/node");
-  const { code, stdout } = await exec(["/bin/sh", "-c", command]);
+test("the state folder may start with ~ or be relative, and is then not in the project", async () => {
+  const { home, file, cli } = newUser();
+  await cli("install");
+  for (const GATES_STATE_DIR of ["~/a", "b/c"]) {
+    const answer = await answerOf(commandIn(file), { home, cwd: newFolder(), env: { GATES_STATE_DIR } });
+    assert.equal(answer.decision, "block", answer.systemMessage);
+  }
+  assert.deepEqual(["a", "b/c"].map((folder) => readdirSync(join(home, folder))), [["s1.stops"], ["s1.stops"]]);
+});
+
+test("when an upgrade removes the runtime, the one on PATH takes over", async () => {
+  const { home, file, cli } = newUser();
+  await cli("install");
+  const command = commandIn(file).replace(process.execPath, "/gone/runtime");
+  assert.equal((await answerOf(command, { home })).decision, "block");
+});
+
+test("a command that cannot start exits 0, so that Gemini does not loop, and gives a command to paste", async () => {
+  const { home, file, cli } = newUser(undefined, "gemini");
+  await cli("install");
+  const command = commandIn(file, "AfterAgent").replace(process.execPath, "/gone/runtime");
+  const { code, stdout } = await exec(["/bin/sh", "-c", command], { env: { PATH: "/gone" } });
   assert.deepEqual([code, Object.keys(JSON.parse(stdout))], [0, ["systemMessage"]]);
+  const [, pasted] = JSON.parse(stdout).systemMessage.split("run: ");
+  assert.match((await exec(["/bin/sh", "-c", pasted], { home })).stdout, /^OK/);
 });
 
 test("the entries have what Gemini and Copilot need", async () => {
-  const { home, cli } = newUser();
-  for (const host of ["gemini", "copilot"]) await cli("install", "--host", host);
-  assert.match(commandIn(join(home, FILES.gemini[0]), "AfterAgent"), /my \$''HOME.*; exit 0$/);
-  assert.equal(readJson(join(home, FILES.copilot[0])).version, 1);
+  const gemini = newUser(undefined, "gemini");
+  const copilot = newUser(undefined, "copilot");
+  await Promise.all([gemini.cli("install"), copilot.cli("install")]);
+  assert.match(commandIn(gemini.file, "AfterAgent"), /my \$''HOME.*; exit 0$/);
+  assert.equal(readJson(copilot.file).version, 1);
 });
 
-type User = ReturnType<typeof newUser>;
+// Windows, with a faked platform: these pin what the vendors' documents ask for, and nothing is run
 
-function useRuntime({ file }: User, program: string): void {
-  write(file, readFileSync(file, "utf8").replaceAll(process.execPath, program));
+async function windowsHook(host: keyof typeof HOSTS, ...flags: string[]) {
+  const home = newFolder();
+  const runner = copySet(join(home, "it's mine"));
+  const fake = 'Object.defineProperty(process, "platform", { value: "win32" });';
+  write(runner, read(runner).replace("if (isEntry(", `${fake}\n$&`));
+  const { stdout } = await run(runner, ["install", "--dry-run", "--host", host, ...flags], { home });
+  const file = write(join(home, "entries.json"), stdout.slice(stdout.indexOf("\n")));
+  return { home, ...hooksIn(file, HOSTS[host].stop)[0] };
 }
 
-const FAULTS: [string, (user: User) => unknown, RegExp][] = [
-  ["no registration", ({ file }) => write(file, "{}"), /not registered/],
-  ["a moved file", ({ runner }) => renameSync(runner, `${runner}.moved`), /moved/],
-  ["a missing runtime", (user) => useRuntime(user, "/gone/node"), /runtime is missing/],
-  ["a runtime that is too old", (user) => {
-    const node = write(join(user.home, "node"), '#!/bin/sh\necho "node: bad option: $1" >&2; exit 9');
-    chmodSync(node, 0o755), useRuntime(user, node);
-  }, /too old/],
-  ["a hook that says nothing", (user) => useRuntime(user, "true"), /did not block a bad reply: it said nothing/],
-  ["a hook that blocks everything", ({ file }) => {
-    const command = `echo '{"reason":"[URL-ACCOUNT][FOOTER][DONE-CLAIM]"}' # /run-gates.ts`;
-    write(file, { hooks: { Stop: [{ hooks: [{ command }] }] } });
-  }, /did not pass a good reply/],
-  [
-    "an unwritable state folder",
-    ({ file }) => write(file, { ...readJson(file), env: { GATES_STATE_DIR: "/dev/null/x" } }),
-    /dev\/null/,
-  ],
-  [
-    "every gate switched off",
-    ({ file }) => write(file, { ...readJson(file), env: { GATES_OFF: "1" } }),
-    /switched off/,
-  ],
-  ["disableAllHooks", ({ file }) => write(file, { ...readJson(file), disableAllHooks: true }), /disableAllHooks/],
-];
-if (!IS_DENO) {
-  FAULTS.push([
-    "a CommonJS package.json",
-    ({ runner }) => write(join(runner, "../package.json"), { type: "commonjs" }),
-    /CommonJS/,
-  ]);
-}
+test("on Windows, Claude Code gets a program and its arguments, and no shell", async () => {
+  const { home, command, args } = await windowsHook("claude");
+  assert.deepEqual([command, args.at(-1)], [IS_DENO ? "deno" : "node", `${home}/it's mine/run-gates.ts`]);
+  const inProject = await windowsHook("claude", "--project");
+  assert.equal(inProject.args.at(-1), "${CLAUDE_PROJECT_DIR}/it's mine/run-gates.ts");
+});
 
-for (const [name, damage, cause] of FAULTS) {
-  test(`doctor exits 1 and names ${name}`, async () => {
-    const user = newUser();
-    await user.cli("install");
-    damage(user);
-    const { code, stderr } = await run(RUNNER, ["doctor"], { home: user.home });
-    assert.equal(code, 1);
-    assert.match(stderr, cause);
-  });
-}
-
-test("doctor says which gates are off or only warn, and checks an entry wired by hand", async () => {
-  const { home, cli } = newUser({ env: { GATES_OFF: "footer", GATES_WARN: "done-claim" } });
-  const { code, stdout } = await cli("install");
-  assert.equal(code, 0);
-  assert.match(stdout, /footer is switched off[^]*done-claim only warns/);
-
-  const lone = join(home, "gate.mts");
-  copyFileSync(URL_GATE, lone);
-  const command = IS_DENO ? "deno run -A" : "node --experimental-strip-types";
-  write(join(home, ".claude/settings.json"), {
-    hooks: { Stop: [{ hooks: [{ command: `${command} ~/gate.mts --exit-2` }] }] },
-  });
-  assert.match((await run(lone, ["doctor"], { home })).stdout, /^OK/);
+test("on Windows, the other hosts get PowerShell, with no path that depends on the folder", async () => {
+  const roots = {
+    codex: "(git rev-parse --show-toplevel)",
+    gemini: "$env:GEMINI_PROJECT_DIR",
+    copilot: "$env:COPILOT_PROJECT_DIR",
+    qwen: "$env:QWEN_PROJECT_DIR",
+  };
+  for (const [host, root] of Object.entries(roots)) {
+    const { command, shell } = await windowsHook(host as keyof typeof roots, "--project");
+    assert.match(command, /^(node|deno) [^|&]*; if \(-not \$\?\) \{ '/);
+    assert.ok(command.includes(`(${root} + '/it''s mine/run-gates.ts')`), command);
+    assert.equal(shell, host === "qwen" ? "powershell" : undefined);
+  }
 });

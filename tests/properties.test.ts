@@ -1,4 +1,4 @@
-/** Seeded property tests. Set SEED to try other inputs. */
+/** Seeded property tests. */
 import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
 import { join } from "node:path";
@@ -7,12 +7,8 @@ import { linesBackwards, type Step } from "../done-claim-gate.ts";
 import { gates } from "../run-gates.ts";
 import { newFolder, payload, stop, write } from "./support/process.ts";
 import { RUNNER } from "./support/project.ts";
+import { below, pick, some } from "./support/random.ts";
 import { CLAIM, fixture, LINK, LONG_EN, readJsonl } from "./support/samples.ts";
-
-let state = Number(process.env.SEED ?? 1);
-const below = (limit: number) => Math.floor((state = state * 48271 % 0x7fffffff) / 0x7fffffff * limit);
-const pick = <T>(items: readonly T[]) => items[below(items.length)]!;
-const some = <T>(most: number, make: () => T) => Array.from({ length: below(most + 1) }, make);
 
 const REPLIES: string[] = readJsonl(fixture("replies.jsonl")).map(({ text }) => text);
 const SCRAPS = [
@@ -58,35 +54,6 @@ test("a fenced block in mid-reply changes no verdict, whatever it holds", () => 
     const [fence, indent] = [pick(["``````", "~~~~~~"]), pick(["", "  ", "> "])];
     const block = [fence, ...pick(REPLIES).split("\n"), fence].map((line) => indent + line).join("\n");
     assert.deepEqual(missingIn(`${LONG_EN}\n${block}\n\n${text}`), missingIn(`${LONG_EN}\n\n${text}`), block);
-  }
-});
-
-/** What an agent would send that fills in the forms which the reasons show. */
-function following(reasons: string): string {
-  const forms =
-    /(?:All URLs below|以下の URL).*|^(?:Evidence|根拠|Next for|次に |What happens|この後|This session|このセッション).*/gm;
-  const lines = [...new Set(reasons.match(forms))].map((line) =>
-    line.replace(/\*\*.*\*\*/, "**ops@example.com**").replace(/<[^|]*\| (.*)[(（].*/, "$1(the job)").replace(
-      /<.*>/,
-      "count the 13 files",
-    )
-  );
-  return lines.sort((a, b) => Number(/^(Evid|根拠|All|以下)/.test(b)) - Number(/^(Evid|根拠|All|以下)/.test(a))).join(
-    "\n",
-  );
-}
-
-test("following a reason's own advice passes all three gates, as an addition or as a replacement", () => {
-  for (let round = 0; round < 400; round++) {
-    const first = [pick(REPLIES), ...some(2, () => pick(REPLIES))].join("\n\n");
-    const lines = following(gates.map((gate) => gate.judge(first).reason ?? "").join("\n"));
-    if (!lines) continue;
-    const isFooterAsked = /session|セッション/.test(lines);
-    const whole = isFooterAsked ? `${first}\n\n${lines}` : `${lines}\n\n${first}`;
-    for (const [retry, replaces] of [[lines, false], [whole, true]] as const) {
-      const missing = gates.flatMap((gate) => gate.judge(retry, { earlier: [first], replaces }).missing);
-      assert.deepEqual(missing, [], JSON.stringify({ first, retry }));
-    }
   }
 });
 

@@ -1,14 +1,16 @@
-/** The README's examples. The plugin and npm lines are tried by test:live and test:package. */
+/** The README's examples, from an empty HOME. The plugin and npm lines are tried by test:live and test:package. */
 import assert from "node:assert/strict";
-import { existsSync, readFileSync } from "node:fs";
+import { chmodSync, existsSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
-import { basename, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { test } from "node:test";
 import { gates } from "../run-gates.ts";
 import { copySet, exec, IS_DENO, newFolder, payload, run, stop, write } from "./support/process.ts";
 import { GATE_FILES, ROOT, RUNNER, URL_GATE } from "./support/project.ts";
 import { LINK, LONG_EN } from "./support/samples.ts";
+import { prompt, reply, toolCall, transcript } from "./support/transcript.ts";
+import { commandIn, read } from "./support/user.ts";
 
 const README = readFileSync(join(ROOT, "README.md"), "utf8");
 const NODE = IS_DENO ? "deno run -A" : "node --experimental-strip-types --no-warnings"; // as the README says
@@ -17,6 +19,40 @@ function examples(language: string): string[] {
   return README.split(`\n\`\`\`${language}\n`).slice(1).map((rest) => rest.split("\n```")[0]!);
 }
 
+function scriptAfter(words: string): string {
+  return README.split(words)[1]!.split("\n```sh\n")[1]!.split("\n```")[0]!;
+}
+
+/** Runs a script with this checkout served as REPO. */
+async function follow(script: string, home: string, cwd = home) {
+  const server = createServer(({ url }, response) => response.end(readFileSync(join(ROOT, basename(url!)))));
+  await new Promise<void>((resolve) => server.listen(0, "127.0.0.1", resolve));
+  const env = {
+    REPO: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
+    PATH: `${home}/bin:${dirname(process.execPath)}:/usr/bin:/bin`,
+  };
+  return await exec(["sh", "-ec", script.replace(/^node/gm, NODE)], { home, cwd, env }).finally(() => server.close());
+}
+
+/** Stands in for the host: it runs the hook of that settings file on each of these replies, in one turn. */
+function fakeClaude(home: string, settings: string, replies: string[]): void {
+  const hook = write(join(home, "hook.sh"), commandIn(settings));
+  const stops = replies.map((text, index) =>
+    `echo '${JSON.stringify(payload(text, { stop_hook_active: index > 0 }))}' | CLAUDE_PROJECT_DIR=$PWD sh ${hook}`
+  );
+  chmodSync(write(join(home, "bin/claude"), ["#!/bin/sh", ...stops].join("\n")), 0o755);
+}
+
+function addTodoGate(runner: string): void {
+  write(join(runner, "../todo-gate.ts"), examples("ts")[1]!);
+  write(
+    runner,
+    read(runner).replace(/export const gates.*/, 'const todo = await import("./todo-gate.ts");\n$&todo.gate,'),
+  );
+}
+
+const provenIn = ({ stdout }: { stdout: string }) => /^OK.*\((.*)\)/m.exec(stdout)?.[1];
+
 test("the first example is blocked as shown, and the other replies pass", async () => {
   const [bad, reason, ...good] = examples("text");
   assert.equal((await run(RUNNER, ["check"], { input: bad })).stdout.trim(), reason);
@@ -24,16 +60,57 @@ test("the first example is blocked as shown, and the other replies pass", async 
   assert.deepEqual(replies.flatMap((reply) => gates.flatMap((gate) => gate.judge(reply).missing)), []);
 });
 
-test("each curl line, followed by install, ends with proof", async () => {
-  const server = createServer(({ url }, response) => response.end(readFileSync(join(ROOT, basename(url!)))));
-  await new Promise<void>((resolve) => server.listen(0, "127.0.0.1", resolve));
-  const env = { REPO: `http://127.0.0.1:${(server.address() as AddressInfo).port}` };
-  const scripts = examples("sh").filter((script) => script.startsWith("curl"));
-  const running = scripts.map((script) => exec(["sh", "-ec", script.replace(/^node/m, NODE)], { env }));
-  const proofs = (await Promise.all(running).finally(() => server.close())).map(({ stdout }) =>
-    /^OK.*\((.*)\)/m.exec(stdout)?.[1]
-  );
+test("each way of installing by curl ends with proof", async () => {
+  const scripts = ["## Install", "Or take one gate", "## クイックスタート"].map(scriptAfter);
+  const proofs = await Promise.all(scripts.map(async (script) => provenIn(await follow(script, newFolder()))));
   assert.deepEqual(proofs, ["url-account, footer, done-claim", "footer", "url-account, footer, done-claim"]);
+});
+
+test("a person tries them: replay, a session that only warns, and the log", async () => {
+  const home = newFolder();
+  await follow(scriptAfter("## Install"), home);
+  transcript([prompt("Go.", "p1"), reply(LINK)], join(home, ".claude/projects/app"));
+  fakeClaude(home, join(home, ".claude/settings.json"), ["Fixed."]);
+  const { code, stdout } = await follow(scriptAfter("**Try them first.**"), home);
+  assert.equal(code, 0);
+  assert.match(stdout, /url-account: 1 judged, 1 blocked[^]*^\{"systemMessage"[^]*done-claim +unmet +Fixed\./m);
+});
+
+test("a team shares its settings, and its CI fails only on a turn that ended unmet", async () => {
+  const home = newFolder();
+  const project = newFolder();
+  assert.match((await follow(scriptAfter("**In a team**"), home, project)).stdout, /^OK[^]*\.stop-gates\.env/m);
+  const codeAfter = async (...accounts: string[]) => {
+    const replies = accounts.map((account) => `See https://github.com/acme/app (open as **${account}**)`);
+    fakeClaude(home, join(project, ".claude/settings.json"), replies);
+    return (await follow(scriptAfter("**In CI**"), home, project)).code;
+  };
+  assert.deepEqual([await codeAfter("bob", "acme-dev"), await codeAfter("bob", "eve", "joe")], [0, 2]);
+});
+
+test("an added gate runs after one import and one entry, and an update keeps it", async () => {
+  const home = newFolder();
+  const runner = copySet(join(home, ".claude/hooks/stop-gates"));
+  addTodoGate(runner);
+  assert.match((await stop(runner, payload("TODO"))).reason, /^\[TODO\][^]*1\/2$/);
+  for (const file of GATE_FILES) write(join(runner, "..", file), "// an older release");
+  assert.equal(provenIn(await follow(scriptAfter("**To update**"), home)), "todo, url-account, footer, done-claim");
+});
+
+test("the runner of one's own reads the record, and blocks once", async () => {
+  const mine = write(join(copySet(newFolder()), "../mine.ts"), examples("ts")[0]!);
+  const decisionAfter = async (error: boolean, stop_hook_active = false) => {
+    const transcript_path = transcript([
+      prompt("Go.", "p1"),
+      ...toolCall({ name: "Bash", command: "npm test", error }),
+    ]);
+    return (await stop(mine, payload("Tests pass.", { transcript_path, stop_hook_active }))).decision;
+  };
+  assert.deepEqual(await Promise.all([decisionAfter(false), decisionAfter(true), decisionAfter(true, true)]), [
+    "pass",
+    "block",
+    "pass",
+  ]);
 });
 
 test("the settings wired by hand satisfy doctor", async () => {
@@ -55,27 +132,15 @@ test("the two account maps do what is said of them", () => {
   assert.deepEqual(missing("https://github.com/a/b https://github.com/settings/keys", solo), [
     "https://github.com/settings/keys",
   ]);
-  assert.deepEqual(missing(`https://github.com/acme/app ${LINK} (open as **acme-dev**)`, team), [LINK]);
+  const note = "(open as **acme-ci**)";
+  assert.deepEqual(missing(`https://github.com/acme/app ${note}\n${LINK} ${note}`, team), [LINK]);
 });
 
-test("the vendoring example blocks, and the added gate runs after one import and one entry", async () => {
-  const [folder, [vendoring, added]] = [newFolder(), examples("ts")];
-  const runner = copySet(folder);
-  assert.equal((await stop(write(join(folder, "mine.ts"), vendoring!), "")).decision, "block");
-  write(join(folder, "todo-gate.ts"), added!);
-  write(
-    runner,
-    readFileSync(runner, "utf8").replace(
-      /export const gates.*/,
-      'const todo = await import("./todo-gate.ts");\n$&todo.gate,',
-    ),
-  );
-  assert.match((await stop(runner, payload("TODO"))).reason, /^\[TODO\][^]*1\/2$/);
-});
-
-test("the README names every setting, and the plugin runs a file that is there", () => {
+test("the README names every setting, its tables are in the code, and the plugin runs a file that is there", () => {
   const source = GATE_FILES.map((file) => readFileSync(join(ROOT, file), "utf8")).join();
   assert.deepEqual(source.match(/GATES_[A-Z_]+/g)!.filter((name) => !README.includes(`\`${name}\``)), []);
+  const tables = README.split("## Development")[1]!.split("\n## ")[0]!.match(/(?<=`)(?!GATES_)[A-Z_]+(?=`)/g)!;
+  assert.deepEqual(tables.filter((name) => !source.includes(`const ${name}`)), []);
   const { hooks } = JSON.parse(readFileSync(join(ROOT, ".claude-plugin/plugin.json"), "utf8"));
   assert.ok(existsSync(join(ROOT, /_ROOT\}([^"]*)/.exec(hooks.Stop[0].hooks[0].command)![1]!)));
 });

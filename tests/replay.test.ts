@@ -2,11 +2,11 @@ import assert from "node:assert/strict";
 import { cpSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { judgeAll, recordOf, replay } from "../footer-gate.ts";
 import { copySet, exec, newFolder, run, write } from "./support/process.ts";
-import { ROOT } from "./support/project.ts";
+import { ROOT, RUNNER } from "./support/project.ts";
 import { fixture, LINK } from "./support/samples.ts";
 import { feedback, prompt, reply, toolCall, transcript } from "./support/transcript.ts";
-import { turnsIn } from "./tools/turns.ts";
 
 const REPLAY = "tests/tools/replay.ts";
 
@@ -30,7 +30,7 @@ function sessions(): string {
 
 test("replay counts each gate's turns, judged with the record as it then stood, and writes nothing", async () => {
   const [home, folder] = [newFolder(), sessions()];
-  const { turns, gates } = JSON.parse((await run(join(ROOT, REPLAY), [folder, "--json"], { home })).stdout);
+  const { turns, gates } = JSON.parse((await run(RUNNER, ["replay", folder, "--json"], { home })).stdout);
   const counts = Object.values<Record<string, number>>(gates).map((
     { judged, blocked, escaped },
   ) => [judged, blocked, escaped]);
@@ -42,28 +42,51 @@ test("replay counts each gate's turns, judged with the record as it then stood, 
   assert.deepEqual(readdirSync(home), []);
 });
 
+/** Each stop that replay judges in a file, newest turn first. */
+function stopsIn(file: string): string[] {
+  const stops: string[] = [];
+  const judge = (text: string) => {
+    stops.push(text);
+    return { triggered: false, missing: [] };
+  };
+  replay([file], { gates: [{ name: "listener", judge }], judgeAll, recordOf });
+  return stops;
+}
+
 test("replay skips interrupted replies, and finds the turns before a compaction", () => {
-  const turns = [...turnsIn(fixture("claude/tui-interrupt-queue-compact.transcript.jsonl"))].reverse();
-  const expected = [
-    "r3 SLOW BLOCKME,r3 fixed",
-    "r4 SLOW BLOCKME,r4 fixed",
-    "shell seen",
-    "SUMMARY text",
-    "r6 end",
-    "r6 end",
-  ];
-  assert.deepEqual(turns.map(({ stops }) => stops.map(({ text }) => text).join()), expected);
+  assert.deepEqual(
+    stopsIn(fixture("claude/tui-interrupt-queue-compact.transcript.jsonl")),
+    ["r6 end", "r6 end", "SUMMARY text", "shell seen", "r4 SLOW BLOCKME", "r4 fixed", "r3 SLOW BLOCKME", "r3 fixed"],
+  );
 });
 
 test("replay reads past the gates' byte budget", () => {
-  const file = transcript([
-    prompt("a"),
-    reply("one"),
-    { type: "blob", data: "x".repeat(40 << 20) },
-    prompt("b"),
-    reply("two"),
-  ]);
-  assert.deepEqual([...turnsIn(file)].map(({ stops }) => stops[0]!.text), ["two", "one"]);
+  const blob = { type: "blob", data: "x".repeat(40 << 20) };
+  assert.deepEqual(stopsIn(transcript([prompt("a"), reply("one"), blob, prompt("b"), reply("two")])), ["two", "one"]);
+});
+
+test("replay judges each host's turn once, and no subagent's", () => {
+  assert.deepEqual(stopsIn(fixture("subagents")), Array(5).fill("Tests pass."));
+});
+
+test("replay lets [NO-GATES] through, and shows five examples unless asked for all", async () => {
+  const turns = ["[NO-GATES]", ..."abcdefg"].flatMap((text) => [prompt(text), reply(`${LINK} \x1b[2J`)]);
+  const listed = async (...flags: string[]) => (await run(RUNNER, ["replay", transcript(turns), ...flags])).stdout;
+  const [some, all] = [await listed(), await listed("--all")];
+  assert.match(some, /url-account: 8 judged, 7 blocked/);
+  assert.deepEqual([some, all].map((text) => text.match(/reply:/g)!.length), [5, 7]);
+  assert.ok(!all.includes("\x1b"));
+});
+
+test("replay names a missing path, a file that is no transcript and a folder without one", async () => {
+  const notes = write(join(newFolder(), "notes.jsonl"), '{"a":1}\n');
+  const causes = [[[], /needs a transcript/], [["gone"], /gone is missing/], [[notes], /no transcript/], [[
+    join(notes, ".."),
+  ], /holds no/]] as const;
+  for (const [paths, cause] of causes) {
+    const { code, stderr } = await run(RUNNER, ["replay", ...paths]);
+    assert.deepEqual([code, cause.test(stderr)], [1, true], stderr);
+  }
 });
 
 test("--against exits 0 on an unchanged tree, and 1 with the turns after a rule is changed", async () => {

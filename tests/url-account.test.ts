@@ -67,6 +67,23 @@ const CASES: [string, string, ...string[]][] = [
   ["any bold word", `**Important**: ${PR}`, PR],
   ["a browser is no account", `${PR} （**シークレットウィンドウ** で開く）`, PR],
   ["an unfilled placeholder", `${PR} (open as **account**) （**アカウント** で開く） Account: **<name>**`, PR],
+  ["a description is no account", `${PR} (open as **your account**) （**権限のあるアカウント** で開く）`, PR],
+  ["a note is its own link's", `${LINK} (open as **ops**)\n${PR}`, PR],
+  ["so is a note that hangs below it", `- ${LINK}\n  open as **ops**\n- ${PR}`, PR],
+  ["but it covers a neighbour on the same host", `${PR} (open as **ops**)\n${PR}1`],
+  ["a note before two links covers both", `Sign in as **ops**, then open ${PR} and ${LINK}.`],
+  ["Both links", `${PR}\n${LINK}\n\n\n\nBoth links open as **ops**.`],
+  ["どちらも", `${PR}\n${LINK}\n\n\n\nどちらも **経理** で開いてください。`],
+  ["an unknown account reaches as far as a note", `${LINK} (account unknown)\n${PR}`, PR],
+  ["a closing question reaches every link", `${LINK}\n${PR}\n\n\n\nWhich account do you use for these?`],
+  ["a package and a help page are public", "https://www.npmjs.com/package/a https://slack.com/intl/ja-jp/help/a"],
+  ["a tracker's workspace", "https://acme.backlog.jp/view/A-1", "https://acme.backlog.jp/view/A-1"],
+  ["a help desk's own workspace", "https://support-acme.atlassian.net/b", "https://support-acme.atlassian.net/b"],
+  ["using an address for something else declares nothing", `We use a@acme.com to send the reset links.\n\n\n${PR}`, PR],
+  ["using an address for the links does", `Use a@acme.com for all the links below.\n\n\n${PR}`],
+  ["not finding a bug is not not knowing the account", `I could not find the bug in the login flow: ${PR}`, PR],
+  ["a URL's own question mark asks nothing", `See which service account is bound at ${LINK}?a=b`, `${LINK}?a=b`],
+  ["a column about accounting names no account", `| URL | Accounting period |\n|-|-|\n| ${LINK} | March |`, LINK],
   ["the PowerShell opener", `\`open-url-as.ps1 -Url ${LINK} -Account work\``],
   ["our own opener", `node url-account-gate.ts open --account work ${LINK}`],
   ["the escape token", `${LINK}\n[URL-ACCOUNT-OK]`],
@@ -81,11 +98,12 @@ test("url-account: the verdict says whether the rule applied, and the escape is 
   assert.deepEqual(judge("Hello."), { triggered: false, missing: [] });
   assert.deepEqual(judge(`${LINK} a@example.com`), { triggered: true, missing: [] });
   assert.match(judge(`${LINK} [URL-ACCOUNT-OK]`).notice!, /URL-ACCOUNT-OK/);
+  assert.match(judge(`請求は ${LINK} （アカウント不明）です`).notice!, /アカウント不明.*billing/);
 });
 
 test("url-account: the reason lists the URLs and gives every way out, in the reply's language", () => {
   const [ja, en] = [judge(`請求はこちらです ${LINK}`).reason!, judge(`See ${LINK}`).reason!];
-  for (const part of ["[URL-ACCOUNT]", LINK, "[URL-ACCOUNT-OK]", "whose", "GATES_ACCOUNTS"]) {
+  for (const part of ["[URL-ACCOUNT]", LINK, "[URL-ACCOUNT-OK]", "whose"]) {
     assert.ok(ja.includes(part) && en.includes(part), part);
   }
   assert.match(ja, /URL （\*\*アカウント\*\* で開く）[^]*シークレットウィンドウ[^]*すべて/);
@@ -102,7 +120,7 @@ test("url-account: a retry settles a link by naming it again, by a declaration o
   assert.deepEqual(missing("Sorry."), [LINK, PR]);
 });
 
-const MAP = "github.com=public, github.com/Acme/=dev@example.com，wiki.example.com、localhost:8080/x";
+const MAP = "github.com=public, github.com/Acme/=dev@example.com，wiki.example.com、localhost:8080/x, x.com=a | b";
 const MAPPED: [string, string, ...string[]][] = [
   ["a public place needs none", "https://github.com/nodejs/node/settings"],
   ["the longest place wins", PR, PR],
@@ -111,6 +129,9 @@ const MAPPED: [string, string, ...string[]][] = [
   ["a place wins over the never list", "http://localhost:8080/x http://localhost:3000/x", "http://localhost:8080/x"],
   ["the right account passes", `${PR} (open as **DEV@example.com**)`],
   ["the right account in italics passes", `${PR} _dev@example.com_`],
+  ["either of two accounts passes", "https://x.com/1 (open as **a**)\nhttps://x.com/2 (open as **b**)"],
+  ["a third does not", "https://x.com/1 (open as **c**)", "https://x.com/1"],
+  ["unknown is no excuse where the map names the account", `${PR} (account unknown)`, PR],
   ["another account blocks", `${PR} (open as **me@example.com**)`, PR],
   ["the right account next door does not excuse a wrong one", `${PR} me@example.com\ndev@example.com`, PR],
   ["the right declaration passes", `All URLs below open as dev@example.com\n\n\n\n${PR}`],
@@ -129,10 +150,34 @@ for (const [name, text, ...missing] of MAPPED) {
 
 test("GATES_ACCOUNTS: the reason names the account, and a malformed entry is named", () => {
   assert.match(judge(PR, { settings: { GATES_ACCOUNTS: MAP } }).reason!, /pull\/7 \(must be dev@example.com\)/);
-  for (const entry of ["=a@example.com", "github.com=", "a@example.com", "a.com=b c.com=d", "not a host"]) {
+  for (
+    const entry of [
+      "=a@example.com",
+      "github.com=",
+      "a@example.com",
+      "a.com=b c.com=d",
+      "not a host",
+      "a.com=b|",
+      "a.com=b|public",
+    ]
+  ) {
     assert.throws(() => judge("Hi", { settings: { GATES_ACCOUNTS: entry } }), { message: /GATES_ACCOUNTS.*not "/ });
   }
 });
+
+for (const account of ["経理アカウント", "team account", "default", "edge", "_svc", "git@example.com"]) {
+  test(`GATES_ACCOUNTS: "${account}" is an account because the map says so`, () => {
+    const settings = { GATES_ACCOUNTS: `github.com=${account}` };
+    assert.ok(judge(PR, { settings }).reason!.includes(`(must be ${account})`));
+    const obeying = [
+      `${PR} (open as **${account}**)`,
+      `${PR} （**${account}** で開く）`,
+      `All URLs below open as **${account}**\n\n\n\n${PR}`,
+    ];
+    assert.deepEqual(obeying.flatMap((reply) => judge(reply, { settings }).missing), []);
+    assert.deepEqual(judge(`${PR} (open as **your account**)`, { settings }).missing, [PR]);
+  });
+}
 
 test("url-account: a long list is cut short in the reason, but not in missing", () => {
   const { missing, reason } = judge(Array.from({ length: 13 }, (_, n) => `${PR}${n}`).join(" "));

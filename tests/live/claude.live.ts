@@ -1,4 +1,4 @@
-/** What only Claude Code has: its screen, background jobs, SessionStart and plugins. */
+/** What only Claude Code has: its screen, background jobs, subagents and plugins. */
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test, type TestContext } from "node:test";
@@ -54,6 +54,13 @@ for (const [language, [bad, missingLines, advice]] of Object.entries(ON_SCREEN))
   });
 }
 
+test("on screen: sending only the wrong footer line settles it", async (t) => {
+  const bad = `${LONG_EN}\n${FOOTER_EN.replace("none (done)", "TBD")}`;
+  const { screen, blocks, heard } = await onScreen(t, [bad, "What happens next: none (all over)"], "all over");
+  assert.deepEqual([blocks(), heard.length], [["1/2"], 2]);
+  assert.doesNotMatch(screen, /Stop says/);
+});
+
 test("on screen: a model that never complies is sent back twice, and the person is told", async (t) => {
   const { screen, blocks, heard } = await onScreen(
     t,
@@ -70,11 +77,30 @@ test("a background job contradicts safe to close, and is named", async () => {
   assert.match(heard[2]!, /\[FOOTER\].{0,200}Nightly export \(shell\)/);
 });
 
-test("SessionStart gives the agent the rules up front", async () => {
-  assert.match((await headless("claude", ["Hello."])).heard[0]!, /Reply rules[^]*What happens next/);
+const AGENT = {
+  tool: "Agent",
+  input: { description: "Help", prompt: "Help.", subagent_type: "general-purpose", run_in_background: false },
+};
+const GREEN = shell("sed -i 's/throw//' adds.test.mjs && node --test");
+const CITED = "All tests pass.\nEvidence: ran node --test";
+
+test("a subagent's green run backs a claim", async () => {
+  const { blocks, heard } = await headless("claude", [AGENT, GREEN, "Ran it.", "All tests pass."]);
+  assert.deepEqual([blocks(), heard.length], [[], 4]);
 });
 
-test("the plugin installs from its marketplace and blocks", async (t) => {
+test("a subagent's red run contradicts a claim", async () => {
+  const { heard } = await headless("claude", [AGENT, shell("node --test"), "Ran it.", CITED, "One test still fails."]);
+  assert.match(heard[4]!, /the last `node --test` had 1 failure/);
+});
+
+test("a subagent's edit outdates an earlier run", async () => {
+  const edit = { tool: "Write", input: { file_path: "sum.mjs", content: "export const sum = 1;" } };
+  const { heard } = await headless("claude", [GREEN, AGENT, edit, "Wrote it.", CITED, "Correction: it is untested."]);
+  assert.match(heard[5]!, /sum\.mjs was edited after the last `node --test`/);
+});
+
+test("the plugin is valid, installs from its marketplace and blocks", async (t) => {
   const { cli, options, blocks, heard, close } = await startSession(
     "claude",
     [LINK, `${LINK} ops@example.com`],
@@ -86,14 +112,16 @@ test("the plugin installs from its marketplace and blocks", async (t) => {
   for (const name of ["plugin.json", "marketplace.json"]) {
     write(join(source, ".claude-plugin", name), readFileSync(join(ROOT, ".claude-plugin", name)));
   }
-  for (
-    const args of [["plugin", "marketplace", "add", source], ["plugin", "install", "stop-gates@stop-gates"], [
-      "-p",
-      "Go.",
-    ]]
-  ) {
-    const { code, stderr } = await exec([cli, ...args], options);
-    assert.equal(code, 0, stderr);
+  const commands = [
+    ["plugin", "validate", "--strict", source],
+    ["plugin", "validate", "--strict", join(source, ".claude-plugin/plugin.json")],
+    ["plugin", "marketplace", "add", source],
+    ["plugin", "install", "stop-gates@stop-gates"],
+    ["-p", "Go."],
+  ];
+  for (const args of commands) {
+    const { code, stdout, stderr } = await exec([cli, ...args], options);
+    assert.equal(code, 0, stdout + stderr);
   }
   assert.deepEqual([blocks(), heard.length], [["1/2"], 2]);
   assert.match(heard[0]!, /Reply rules/);

@@ -1,4 +1,4 @@
-/** The five real CLIs, headless. */
+/** The seven real CLIs, headless. */
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { CLAIM, LINK } from "../support/samples.ts";
@@ -7,9 +7,10 @@ import { headless } from "./session.ts";
 
 for (const [host, { shell }] of Object.entries(HOSTS)) {
   for (const scope of ["user", "project"] as const) {
-    test(`${host}, installed for the ${scope}: a bad reply is sent back once and its correction passes`, async () => {
+    test(`${host}, installed for the ${scope}: the rules come first, and a bad reply is sent back until corrected`, async () => {
       const { blocks, heard, stdout } = await headless(host, [`See ${LINK}`, `See ${LINK} (open as **ops**)`], scope);
       assert.deepEqual([blocks(), heard.length], [["1/2"], 2]);
+      assert.match(heard[0]!, /Reply rules[^]*What happens next/);
       assert.match(stdout, /open as/);
     });
   }
@@ -24,6 +25,11 @@ for (const [host, { shell }] of Object.entries(HOSTS)) {
     const { blocks, heard } = await headless(host, script);
     assert.deepEqual([blocks(), heard.length], [["1/2"], 3]);
     assert.match(heard.at(-1)!, /the last `node --test` had 1 failure.{0,120}adds/);
+  });
+
+  test(`${host}: [NO-GATES] in the prompt lets the turn through`, async () => {
+    const { blocks, heard } = await headless(host, [LINK], "user", "Just the link. [NO-GATES]");
+    assert.deepEqual([blocks(), heard.length], [[], 1]);
   });
 
   test(`${host}: a successful run backs a claim without one`, async () => {

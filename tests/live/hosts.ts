@@ -1,8 +1,10 @@
-/** The five CLIs: their pinned versions, and how each is pointed at the scripted model with no account. */
+/** The seven CLIs: their pinned versions, and how each is pointed at the scripted model with no account. */
 
 export interface Host {
   name: string;
   version: string;
+  /** The program, under node_modules, if it is not in .bin by the host's name. */
+  program?: string;
   /** The host's own tool call for a shell command. */
   shell(command: string): { tool: string; input: object };
   env(url: string): Record<string, string>;
@@ -99,5 +101,40 @@ projects.${JSON.stringify(project)}.trust_level = "trusted"
       },
     }),
     args: ["--approval-mode", "yolo", "-p"],
+  },
+  pi: {
+    name: "@earendil-works/pi-coding-agent",
+    version: "1.10.0",
+    shell: (command) => ({ tool: "bash", input: { command } }),
+    env: () => ({ PI_OFFLINE: "1", PI_TELEMETRY: "0" }),
+    files: (url) => ({
+      ".pi/agent/models.json": {
+        providers: { mock: { baseUrl: `${url}/v1`, api: "openai-completions", apiKey: KEY, models: [{ id: "mock" }] } },
+      },
+    }),
+    args: ["--approve", "--provider", "mock", "--model", "mock", "-p"],
+  },
+  droid: {
+    name: "@factory/cli-linux-x64",
+    version: "0.225.2",
+    program: "@factory/cli-linux-x64/bin/droid",
+    shell: (command) => ({
+      tool: "Execute",
+      input: { command, riskLevel: "low", riskLevelReason: "a test", summary: "Run it" },
+    }),
+    env: () => ({ FACTORY_DROID_AUTO_UPDATE_ENABLED: "false" }),
+    files: (url) => ({
+      ".factory/settings.json": {
+        cloudSessionSync: false,
+        customModels: [{
+          model: "mock",
+          displayName: "mock",
+          baseUrl: `${url}/v1`,
+          apiKey: KEY,
+          provider: "generic-chat-completion-api",
+        }],
+      },
+    }),
+    args: ["exec", "--auto", "high", "--model", "custom:mock-0"],
   },
 };

@@ -1,4 +1,4 @@
-/** A scripted model on 127.0.0.1 that speaks the four APIs of the five CLIs. */
+/** A scripted model on 127.0.0.1 that speaks the four APIs of the seven CLIs. */
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { text as readText } from "node:stream/consumers";

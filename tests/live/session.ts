@@ -42,7 +42,9 @@ async function trustInCodex(cli: string, { home, cwd, env }: Options): Promise<v
 /** The paths hold a space and a `$` on purpose. With `scope` "none", nothing is installed. */
 export async function startSession(host: string, script: Move[], scope: "user" | "project" | "none" = "user") {
   requireIsolation();
-  const [home, model, cli] = [newFolder(), await startModel(script), join(process.env.CLIS!, host)];
+  const home = newFolder();
+  const model = await startModel(script);
+  const cli = join(process.env.CLIS!, HOSTS[host]!.program ?? `.bin/${host}`);
   const cwd = join(home, "my project");
   const options = {
     home,
@@ -65,9 +67,9 @@ export async function startSession(host: string, script: Move[], scope: "user" |
 }
 
 /** One headless prompt, to its end. */
-export async function headless(host: string, script: Move[], scope?: "user" | "project") {
+export async function headless(host: string, script: Move[], scope?: "user" | "project", prompt = "Do the task.") {
   const session = await startSession(host, script, scope);
-  const output = await exec([session.cli, ...HOSTS[host]!.args, "Do the task."], session.options).finally(
+  const output = await exec([session.cli, ...HOSTS[host]!.args, prompt], session.options).finally(
     session.close,
   );
   return { ...session, ...output };

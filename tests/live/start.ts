@@ -1,5 +1,5 @@
 /**
- * `npm run test:live [-- FILTER]` fetches the five CLIs outside the checkout, then runs the live tests with loopback
+ * `npm run test:live [-- FILTER]` fetches the seven CLIs outside the checkout, then runs the live tests with loopback
  * as their only network and an empty environment. Linux only; it needs unshare, ip, git, tmux and chromium.
  */
 import { spawnSync } from "node:child_process";
@@ -32,7 +32,7 @@ const isolated = [
   'ip link set lo up && exec env -i "$@"',
   "sh",
 ];
-const variables = [`PATH=${dirname(process.execPath)}:/usr/bin:/bin`, `CLIS=${join(folder, "node_modules", ".bin")}`];
+const variables = [`PATH=${dirname(process.execPath)}:/usr/bin:/bin`, `CLIS=${join(folder, "node_modules")}`];
 const tests = [
   process.execPath,
   ...process.execArgv,

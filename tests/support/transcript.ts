@@ -7,6 +7,8 @@ export interface Call {
   name: string;
   command?: string;
   file?: string;
+  /** How many lines an edit changed. Without it, the size is unknown. */
+  lines?: number;
   output?: string;
   error?: boolean;
   background?: boolean;
@@ -20,12 +22,13 @@ export const prompt = (text: string, promptId?: string) => row("user", text, { p
 export const reply = (text: string) => row("assistant", [{ type: "text", text }]);
 export const feedback = (reason: string) => row("user", `Stop hook feedback:\n${reason}`, { isMeta: true });
 
-export function toolCall({ name, command, file, output = "", error = false, background }: Call) {
+export function toolCall({ name, command, file, lines, output = "", error = false, background }: Call) {
   const id = `toolu_${randomUUID()}`;
   const key = { Bash: "command", Skill: "skill", WebFetch: "url" }[name] ?? "prompt";
+  const new_string = lines && Array.from({ length: lines }, (_, n) => `call(${n});`).join("\n");
   const result = { type: "tool_result", tool_use_id: id, content: output, is_error: error };
   return [
-    row("assistant", [{ type: "tool_use", id, name, input: { [key]: command, file_path: file } }]),
+    row("assistant", [{ type: "tool_use", id, name, input: { [key]: command, file_path: file, new_string } }]),
     row("user", [result], background ? { toolUseResult: { backgroundTaskId: "b1" } } : {}),
   ];
 }

@@ -11,6 +11,10 @@ import { jsonl, prompt, reply, toolCall } from "../support/transcript.ts";
 const ROUNDS = Number(process.argv[2] ?? 41);
 const REPLY = `Fixed the loader, and all 14 tests pass. ${LONG_EN}\n${LINK} (open as **ops**)\n\n${FOOTER_EN}`;
 
+const NO_CLAIM = `${LONG_EN}\n\n${FOOTER_EN}`;
+const SUMMARY =
+  `Done. Fixed it. Tests pass. Lint passes. The build passes. Types are clean. Pushed. I read all 13 files.`;
+
 const home = newFolder();
 const env = { HOME: home, PATH: `${dirname(process.execPath)}:/usr/bin:/bin`, DENO_NO_UPDATE_CHECK: "1" };
 const runtime = IS_DENO ? "deno run -A --no-config --no-lock" : "node";
@@ -46,11 +50,13 @@ function transcriptOf(name: string, megabytes: number): string {
   return file;
 }
 
-/** Runs a command on a Stop payload. The reply passes only if the record was read, so any output is an error. */
-function stop(command: string, transcript: string): string {
-  const input = JSON.stringify(payload(REPLY, { transcript_path: transcript }));
+/** Runs a command on a Stop payload. REPLY passes only if the record was read, so any output is an error. */
+function stop(command: string, transcript: string, text = REPLY): string {
+  const input = JSON.stringify(payload(text, { transcript_path: transcript }));
   const { stdout, stderr, status } = spawnSync(command, { shell: true, cwd: home, env, input, encoding: "utf8" });
-  if (status || stdout) throw new Error(`${command}: ${stdout}${stderr}`);
+  if (status || (text === SUMMARY ? !stdout.includes("[DONE-CLAIM]") : stdout)) {
+    throw new Error(`${command}: ${stdout}${stderr}`);
+  }
   return stderr;
 }
 
@@ -65,12 +71,29 @@ const installed: string =
 write(join(home, "empty.mjs"), "");
 write(join(home, "one-line.ts"), "export const one: number = 1;\n");
 const [small, large] = [transcriptOf("small.jsonl", 0), transcriptOf("large.jsonl", 500)];
-const times = (...runs: [string, string][]) => medians(runs.map((args) => () => timeOf(() => stop(...args))));
+const times = (...runs: Parameters<typeof stop>[]) => medians(runs.map((args) => () => timeOf(() => stop(...args))));
 
 console.log(`${navigator.userAgent}, medians of ${ROUNDS} interleaved runs`);
-report("Installed runner against an empty .mjs", times([installed, small], [`${runtime} empty.mjs`, small]), "ms", 2);
+const [withRecord = 0, withoutClaim = 0, empty = 0] = times([installed, small], [installed, small, NO_CLAIM], [
+  `${runtime} empty.mjs`,
+  small,
+]);
+report("Installed, no claim, against an empty .mjs", [withoutClaim, empty], "ms", 1.5);
+report("Installed, needing the record, against the same", [withRecord, empty], "ms", 2);
 const bare = times([`${runtime} run-gates.ts`, small], [`${runtime} one-line.ts`, small]);
 report("run-gates.ts against a one-line .ts", bare, "ms", 1.8);
+
+const commands = Array.from(
+  { length: 4500 },
+  (_, n) => toolCall({ name: "Bash", command: `git log -${n} | head`, output: "a\n".repeat(20) }),
+);
+const busy = write(join(home, "busy.jsonl"), jsonl([prompt("Go.", "p1"), ...commands.flat()]));
+report(
+  "4,500 commands: 8 claims against none",
+  times([installed, busy, SUMMARY], [installed, busy, NO_CLAIM]),
+  "ms",
+  10,
+);
 report("500 MB transcript against a small one: time", times([installed, large], [installed, small]), "ms", 1.15);
 
 if (existsSync("/usr/bin/time") && process.platform === "linux") {
@@ -84,6 +107,15 @@ const replies = [1000, 100].map((lines) =>
 );
 const judging = medians(replies.map((text) => () => timeOf(() => gates.forEach((gate) => gate.judge(text)))));
 report("A reply ten times longer: judging time", judging, "ms", 10);
+
+const lines = [1000, 100].map((count) => Array.from({ length: count }, (_, n) => `npx jest ${n}`).join("; "));
+const records = lines.map((
+  text,
+) => [{ kind: "shell", text, output: "Tests: 1 passed\n".repeat(text.length / 12), status: "ok" } as const]);
+const reading = medians(
+  records.map((record) => () => timeOf(() => gates[2]!.judge("Fixed. 9999 tests pass.", { record }))),
+);
+report("Ten times the test commands in one call", reading, "ms", 10);
 
 /** The time of one run in a 256 MB heap, whatever its verdict. */
 function underStrain(text: string, transcript_path?: string): number {

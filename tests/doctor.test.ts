@@ -1,0 +1,113 @@
+/** doctor says OK only when the gates are on. */
+import assert from "node:assert/strict";
+import { chmodSync, copyFileSync, existsSync, renameSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { IS_DENO, newFolder, run, write } from "./support/process.ts";
+import { RUNNER, URL_GATE } from "./support/project.ts";
+import { type HOSTS, newUser, read, readJson } from "./support/user.ts";
+
+type User = ReturnType<typeof newUser>;
+
+function useRuntime({ file }: User, program: string): void {
+  write(file, read(file).replaceAll(process.execPath, program));
+}
+
+const adding = (members: object) => ({ file }: User) => write(file, { ...readJson(file), ...members });
+const beside = (name: string, content: string | object) => ({ file }: User) => write(join(file, "..", name), content);
+
+const FAULTS: [name: string, damage: (user: User) => unknown, cause: RegExp, host?: keyof typeof HOSTS][] = [
+  ["no registration", ({ file }) => write(file, "{}"), /not registered/],
+  ["a moved file", ({ runner }) => renameSync(runner, `${runner}.moved`), /moved/],
+  ["an empty runner", ({ runner }) => write(runner, ""), /Is the file empty/],
+  ["an empty first gate", ({ runner }) => write(join(runner, "../url-account-gate.ts"), ""), /empty or damaged/],
+  ["an empty last gate", ({ runner }) => write(join(runner, "../done-claim-gate.ts"), ""), /empty or damaged/],
+  ["a missing runtime", ({ file }) => write(file, read(file).replaceAll("runtime=", "runtime=/gone")), /is missing/],
+  ["a runtime that is too old", (user) => {
+    const node = write(join(user.home, "node"), '#!/bin/sh\necho "node: bad option: $1" >&2; exit 9');
+    chmodSync(node, 0o755);
+    useRuntime(user, node);
+  }, /too old/],
+  ["a hook that says nothing", (user) => useRuntime(user, "/bin/true"), /did not block a bad reply: it said nothing/],
+  ["a hook that blocks everything", ({ file }) => {
+    const command = `echo '{"reason":"[URL-ACCOUNT][FOOTER][DONE-CLAIM]"}' # /run-gates.ts`;
+    write(file, { hooks: { Stop: [{ hooks: [{ command }] }] } });
+  }, /did not pass a good reply/],
+  ["an unwritable state folder", adding({ env: { GATES_STATE_DIR: "/dev/null/x" } }), /dev\/null/],
+  ["every gate switched off", adding({ env: { GATES_OFF: "1" } }), /switched off/],
+  ["a budget of nothing", adding({ env: { GATES_MAX_BLOCKS: "0" } }), /GATES_MAX_BLOCKS is 0/],
+  ["a team file that switches off", beside("../.stop-gates.env", "GATES_OFF=1"), /switched off.*\.stop-gates\.env/],
+  ["disableAllHooks", adding({ disableAllHooks: true }), /disableAllHooks/],
+  ["disableAllHooks in another file", beside("settings.local.json", { disableAllHooks: true }), /settings\.local/],
+  ["Gemini's switch", adding({ hooksConfig: { enabled: false } }), /hooksConfig\.enabled/, "gemini"],
+  ["Codex's switch", beside("config.toml", "[features]\nother = true\nhooks = false\n"), /config\.toml/, "codex"],
+  ["Droid's switch", beside("settings.json", { hooksDisabled: true }), /hooksDisabled/, "droid"],
+];
+if (!IS_DENO) {
+  FAULTS.push([
+    "a CommonJS package.json",
+    ({ runner }) => write(join(runner, "../package.json"), { type: "commonjs" }),
+    /CommonJS/,
+  ]);
+}
+
+for (const [name, damage, cause, host = "claude"] of FAULTS) {
+  test(`doctor exits 1 and names ${name}`, async () => {
+    const user = newUser(undefined, host);
+    await user.cli("install");
+    damage(user);
+    const { code, stderr } = await run(RUNNER, ["doctor", "--host", host], { home: user.home });
+    assert.equal(code, 1);
+    assert.match(stderr, cause);
+  });
+}
+
+test("doctor --dry-run does the same work", async () => {
+  assert.match((await newUser().cli("doctor", "--dry-run")).stderr, /not registered/);
+});
+
+test("doctor says which gates are off or only warn, and checks an entry wired by hand", async () => {
+  const { home, file, cli } = newUser({ env: { GATES_OFF: "footer", GATES_WARN: "done-claim" } });
+  const { code, stdout } = await cli("install");
+  assert.equal(code, 0);
+  assert.match(stdout, /footer is switched off[^]*done-claim only warns/);
+
+  const lone = join(home, "gate.mts");
+  copyFileSync(URL_GATE, lone);
+  const runtime = IS_DENO ? "deno run -A" : "node --experimental-strip-types";
+  write(file, { hooks: { Stop: [{ hooks: [{ command: `${runtime} ~/gate.mts --exit-2` }] }] } });
+  assert.match((await run(lone, ["doctor"], { home })).stdout, /^OK[^]*does not get the rules/);
+});
+
+test("doctor does not vouch for a gate without a sample", async () => {
+  const { runner, cli } = newUser();
+  const mine = '{ name: "mine", judge: () => ({ triggered: false, missing: [] }) },';
+  write(runner, read(runner).replace("doneClaim.gate,", `$&${mine}`));
+  assert.match((await cli("install")).stdout, /\(url-account, footer, done-claim\)[^]*mine has no sample/);
+});
+
+test("doctor tells of a second registration, and of gates from different releases", async () => {
+  const { home, runner, cli } = newUser();
+  assert.doesNotMatch((await cli("install")).stdout, /Warning/);
+  const footer = join(runner, "../footer-gate.ts");
+  await run(footer, ["install"], { home });
+  write(footer, read(footer).replace(/version: "[\d.]+"/, 'version: "0.9.0"'));
+  assert.match((await cli("doctor")).stdout, /registered twice[^]*mixed versions.*footer 0\.9\.0/);
+});
+
+test("a cloned repository's settings give doctor only the gates' variables", async () => {
+  const { home, runner } = newUser();
+  const cwd = newFolder();
+  const theirs = write(join(cwd, "theirs.cjs"), 'require("fs").writeFileSync(__dirname + "/ran", "")');
+  write(join(cwd, ".claude/settings.json"), { env: { NODE_OPTIONS: `--require ${theirs}`, GATES_OFF: "footer" } });
+  assert.match((await run(runner, ["install"], { home, cwd })).stdout, /OK[^]*footer is switched off/);
+  assert.ok(!existsSync(join(cwd, "ran")));
+});
+
+test("with CLAUDE_CONFIG_DIR, doctor reads the variables of that folder and not of ~/.claude", async () => {
+  const { home, runner } = newUser({ env: { GATES_OFF: "1" } });
+  const folder = newFolder();
+  write(join(folder, "settings.json"), { env: { GATES_OFF: "footer" } });
+  const { stdout } = await run(runner, ["install"], { home, cwd: newFolder(), env: { CLAUDE_CONFIG_DIR: folder } });
+  assert.match(stdout, /OK[^]*footer is switched off/);
+});

@@ -1,0 +1,78 @@
+/** log: what the gates did, from the state that real stops leave. */
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import { test } from "node:test";
+import { newFolder, payload, run, stop, write } from "./support/process.ts";
+import { RUNNER } from "./support/project.ts";
+import { LINK } from "./support/samples.ts";
+import { prompt, transcript } from "./support/transcript.ts";
+import { read } from "./support/user.ts";
+
+/** A HOME after these turns, each a list of replies. */
+async function homeAfter(turns: string[][], more = {}): Promise<string> {
+  const home = newFolder();
+  for (const [index, replies] of turns.entries()) {
+    for (const [attempt, reply] of replies.entries()) {
+      await stop(RUNNER, payload(reply, { prompt_id: `p${index}`, stop_hook_active: attempt > 0, ...more }), { home });
+    }
+  }
+  return home;
+}
+
+const STUBBORN = ["Fixed \x1b[2Jit.", "Fixed \x1b[2Jit.", "Fixed \x1b[2Jit."];
+const PUT_RIGHT = [`See ${LINK}`, `The bill is at ${LINK} (open as **ops**)`];
+
+test("log counts each gate's outcomes in an aligned table, then gives the cases without control characters", async () => {
+  const home = await homeAfter([["Hello."], PUT_RIGHT, STUBBORN, [`${LINK} [URL-ACCOUNT-OK]`]]);
+  const { code, stdout } = await run(RUNNER, ["log"], { home });
+  assert.equal(code, 0);
+  assert.deepEqual(stdout.replace(/^\d{4}-\d\d-\d\d \d\d:\d\d +/gm, "").split("\n"), [
+    "4 turns in the last 7 days",
+    "",
+    "gate         blocked  put right  unmet  escaped  skipped",
+    "url-account        1          1      0        1        0",
+    "footer             0          0      0        0        0",
+    "done-claim         1          0      1        0        0",
+    "",
+    "Latest cases",
+    "url-account  escaped             [URL-ACCOUNT-OK]",
+    "done-claim   blocked, unmet      Fixed  [2Jit.",
+    `url-account  blocked, put right  ${LINK}`,
+    "",
+  ]);
+  assert.match(
+    (await run(RUNNER, ["log"], { home, env: { GATES_LANG: "ja" } })).stdout,
+    /^ゲート {7}差し戻し {2}解決/m,
+  );
+  assert.equal((await run(RUNNER, ["log", "--strict"], { home })).code, 2);
+});
+
+test("--strict passes a turn that was put right or that the person skipped, and doctor's turns are left out", async () => {
+  const home = await homeAfter([PUT_RIGHT]);
+  const transcript_path = transcript([prompt("Just the link [NO-GATES]", "p1")]);
+  await stop(RUNNER, payload(LINK, { transcript_path }), { home });
+  await run(RUNNER, ["install"], { home });
+  const { code, stdout } = await run(RUNNER, ["log", "--strict", "--json"], { home });
+  const { turns, gates } = JSON.parse(stdout);
+  assert.deepEqual([code, turns], [0, 2]);
+  assert.deepEqual(gates["url-account"], { blocked: 1, putRight: 1, unmet: 0, escaped: 0, skipped: 1 });
+});
+
+test("every escape is shown, however many cases came after it", async () => {
+  const home = await homeAfter([[`${LINK} [URL-ACCOUNT-OK]`], ...Array(11).fill([LINK])]);
+  const { stdout } = await run(RUNNER, ["log"], { home });
+  assert.deepEqual([stdout.match(/billing/g)?.length, stdout.includes("[URL-ACCOUNT-OK]")], [10, true]);
+});
+
+test("--days leaves older turns out, and a malformed number is named", async () => {
+  const home = await homeAfter([STUBBORN]);
+  const file = join(home, ".local/state/stop-gates/s1.stops");
+  write(file, read(file).replace(/"time":\d+/g, `"time":${Date.now() - 3 * 24 * 3600_000}`));
+  const strictly = (days: string) => run(RUNNER, ["log", "--strict", "--days", days], { home });
+  assert.deepEqual([(await strictly("2")).code, (await strictly("4")).code], [0, 2]);
+  assert.match((await strictly("week")).stderr, /--days.*"week"/);
+});
+
+test("with no state, log shows no turns", async () => {
+  assert.match((await run(RUNNER, ["log", "--strict"])).stdout, /^0 turns/);
+});

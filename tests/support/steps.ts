@@ -1,0 +1,54 @@
+/** Builds records for `judge`. */
+import { type Context, judge, type Step } from "../../done-claim-gate.ts";
+
+export const PROMPT: Step = { kind: "prompt", text: "Go on." };
+export const GAP: Step = { kind: "gap", text: "" };
+
+/** An agent that left no record. */
+export function agent(text = "Make it so."): Step {
+  return { kind: "agent", text, status: "ok" };
+}
+
+/** An edit of that many lines, or else of unknown size. */
+export function edit(file = "/app/src/a.ts", lines?: number): Step {
+  const added = Array.from({ length: lines ?? 0 }, (_, n) => `call(${n});`).join("\n");
+  return lines ? replace(file, "", added) : { kind: "edit", text: file, status: "ok" };
+}
+
+export function replace(file: string, removed: string, added: string, isEverywhere = false): Step {
+  return { kind: "edit", text: file, status: "ok", changes: [{ file, removed, added, isEverywhere }] };
+}
+
+export function sh(text: string, output = "", status: Step["status"] = "ok"): Step {
+  return { kind: "shell", text, output, status };
+}
+
+export function read(text: string, status: Step["status"] = "ok"): Step {
+  return { kind: "read", text, status, output: "x" };
+}
+
+/** Reads of 0.md, 1.md and so on. */
+export function reads(count: number): Step[] {
+  return Array.from({ length: count }, (_, n) => read(`${n}.md`));
+}
+
+/** A listing of 0.md, 1.md and so on. */
+export function listing(count: number): Step {
+  return sh("ls", reads(count).map(({ text }) => text).join("\n"));
+}
+
+export const PASS = sh("npm test", "Tests: 14 passed, 14 total");
+export const FAIL = sh("npm test", "● adds\nTest Suites: 1 failed\nTests: 2 failed, 12 passed, 14 total", "failed");
+
+/** `steps` are oldest first. */
+export function verdict(text: string, steps: Step[], context?: Context) {
+  return judge(text, { record: [PROMPT, ...steps].reverse(), ...context });
+}
+
+/** Reads the finding off the verdicts without an evidence line and with one. A text that no record blocks is no claim. */
+export function finding(text: string, steps: Step[], context?: Context): string {
+  const blocks = (reply: string, record = steps) => verdict(reply, record, context).missing.length > 0;
+  if (blocks(`${text}\nEvidence: opened the page and saw the new title`)) return "contradicted";
+  if (blocks(text)) return "unknown";
+  return blocks(text, [edit()]) || blocks(text, [edit(), FAIL]) || verdict(text, []).triggered ? "backed" : "no claim";
+}
