@@ -71,6 +71,9 @@ const ENDINGS: [string, string, ...string[]][] = [
   ["ten characters on line 2 pass", footer({ plan: "1234567890" })],
   ["keep open without a reason blocks", footer({ session: "keep open" }), "no-reason"],
   ["an unfilled reason blocks", footer({ session: "まだ閉じない（理由）" }), "no-reason"],
+  ["work in progress is a reason", footer({ session: "keep open (Work in progress)" })],
+  ["作業中 is a reason", footer({ session: "まだ閉じない（作業中）" })],
+  ["filler is no reason", footer({ session: "keep open (things will progress)" }), "no-reason"],
 ];
 
 for (const [name, ending, ...defects] of ENDINGS) {
