@@ -12,9 +12,10 @@ const GREEN = { name: "Bash", command: "npm test", output: "3 passed in 1s" };
 const RED = { name: "Bash", command: "npm test", output: "1 failed in 1s", error: true };
 const EDIT = { name: "Edit", file: "/app/a.ts" };
 
-function findingIn(file: string, turn?: string): string {
-  const blocks = (text: string) => judge(text, { record: recordOf(file, turn) }).missing.length > 0;
-  return blocks("Tests pass.\nEvidence: saw 3 ticks") ? "contradicted" : blocks("Tests pass.") ? "unknown" : "backed";
+/** What the record says of the tests. Only a green run that was read can show a count to be too high. */
+function testsIn(file: string, turn?: string): string {
+  const [code] = judge("999 tests pass.\nEvidence: saw the ticks", { record: recordOf(file, turn) }).codes ?? [];
+  return code === "miscounted" ? "green" : code ?? "cannot say";
 }
 
 /** A copy of a host's capture, in which a subagent runs a green suite that prints "exit code: 1". */
@@ -28,15 +29,15 @@ function captured(host: string) {
 }
 
 for (const host of ["claude", "codex", "gemini", "qwen", "copilot"]) {
-  test(`${host}: a subagent's green run backs a claim, its red run contradicts it, and no record says nothing`, () => {
+  test(`${host}: a subagent's green run and its red run are read, and with no record nothing is said`, () => {
     const { parent, subagent } = captured(host);
-    assert.equal(findingIn(parent), "backed");
+    assert.equal(testsIn(parent), "green");
     const text = readFileSync(subagent, "utf8");
     write(subagent, text.replaceAll("3 passed", "1 failed, 2 passed"));
-    assert.equal(findingIn(parent), "contradicted");
+    assert.equal(testsIn(parent), "failed");
     if (subagent === parent) write(parent, text.replace(/^.*"agentId".*\n/gm, ""));
     else rmSync(subagent);
-    assert.equal(findingIn(parent), "unknown");
+    assert.equal(testsIn(parent), "cannot say");
   });
 }
 
@@ -61,18 +62,18 @@ function launch(name = "Agent") {
 
 test("a background subagent's steps take their place by the clock", () => {
   const parent = [...at(1, [prompt("Go.", "p1")]), ...at(2, launch()), ...at(4, toolCall(GREEN))];
-  assert.equal(findingIn(withSubagent(parent, at(3, toolCall(EDIT))), "p1"), "backed");
-  assert.equal(findingIn(withSubagent(parent, at(5, toolCall(EDIT))), "p1"), "contradicted");
+  assert.equal(testsIn(withSubagent(parent, at(3, toolCall(EDIT))), "p1"), "green");
+  assert.equal(testsIn(withSubagent(parent, at(5, toolCall(EDIT))), "p1"), "stale");
 });
 
 test("a forked skill's steps are in the record", () => {
-  assert.equal(findingIn(withSubagent([prompt("Go.", "p1"), ...launch("Skill")], toolCall(GREEN)), "p1"), "backed");
+  assert.equal(testsIn(withSubagent([prompt("Go.", "p1"), ...launch("Skill")], toolCall(GREEN)), "p1"), "green");
 });
 
 test("a subagent is read within the same byte budget", () => {
   const blob = { type: "blob", data: "x".repeat(20 << 20) };
   const file = withSubagent([prompt("Go.", "p1"), blob, ...launch()], [...toolCall(RED), blob, reply("Ran it.")]);
-  assert.equal(findingIn(file, "p1"), "unknown");
+  assert.equal(testsIn(file, "p1"), "cannot say");
 });
 
 /** Chains rows by `parentUuid`, from a row or from the root. */
@@ -80,37 +81,62 @@ function chain<Row extends { uuid: string }>(from: Row | undefined, rows: Row[])
   return rows.map((each, index) => ({ ...each, parentUuid: (rows[index - 1] ?? from)?.uuid ?? null }));
 }
 
-test("claude: a rewound branch neither backs nor accuses", () => {
-  const findingAfter = (trunk: typeof GREEN[] | typeof EDIT[], branch: typeof GREEN) => {
+test("claude: a rewound branch counts neither for nor against", () => {
+  const testsAfter = (trunk: typeof GREEN[] | typeof EDIT[], branch: typeof GREEN) => {
     const first = chain(undefined, [prompt("a", "p0"), ...trunk.flatMap(toolCall), reply("OK.")]);
     const rewound = chain(first.at(-1), [prompt("b", "p1"), ...toolCall(branch), reply("OK.")]);
-    return findingIn(transcript([...first, ...rewound, ...chain(first.at(-1), [prompt("c", "p2")])]), "p2");
+    return testsIn(transcript([...first, ...rewound, ...chain(first.at(-1), [prompt("c", "p2")])]), "p2");
   };
-  assert.deepEqual([findingAfter([EDIT], GREEN), findingAfter([GREEN], RED)], ["unknown", "backed"]);
+  assert.deepEqual([testsAfter([EDIT], GREEN), testsAfter([GREEN], RED)], ["cannot say", "green"]);
 });
 
 test("claude: parallel calls fork the tree, and are no rewind", () => {
   const [call, result] = toolCall(GREEN);
   const trunk = chain(undefined, [prompt("a", "p1"), call!, result!]);
-  assert.equal(findingIn(transcript([...trunk, ...chain(call, [reply("OK.")])]), "p1"), "backed");
+  assert.equal(testsIn(transcript([...trunk, ...chain(call, [reply("OK.")])]), "p1"), "green");
 });
 
 test("gemini: what $rewindTo takes back is left out", () => {
-  const ran = (id: string, output: string) => ({
+  const ran = (id: string, output: string, command = "npm test") => ({
     id,
     type: "gemini",
     content: "",
     toolCalls: [{
       id,
       name: "run_shell_command",
-      args: { command: "npm test" },
+      args: { command },
       result: [{ functionResponse: { response: { output } } }],
     }],
   });
   const asked = (id: string) => ({ id, type: "user", content: [{ text: "Go." }] });
-  const rows = [asked("1"), ran("2", "Output: 3 passed"), asked("3"), ran("4", "Output: x\nExit Code: 1")];
-  assert.equal(findingIn(transcript(rows)), "contradicted");
-  assert.equal(findingIn(transcript([...rows, { $rewindTo: "3" }, asked("5")])), "backed");
+  const rows = [asked("1"), ran("2", "Output: 3 passed in 1s"), asked("3"), ran("4", "Output: x\nExit Code: 1")];
+  assert.equal(testsIn(transcript(rows)), "failed");
+  assert.equal(testsIn(transcript([...rows, { $rewindTo: "3" }, asked("5"), ran("6", "Output: a.ts", "ls")])), "green");
+});
+
+test("claude: a notice ends a background command, even with only the task's id", () => {
+  const [call, result] = toolCall({ name: "Bash", command: "git push", background: true });
+  const codesAfter = (...rows: object[]) =>
+    judge("Pushed.", { record: recordOf(transcript([prompt("Go.", "p1"), call, result, ...rows]), "p1") }).codes;
+  const notice = (status: string) => prompt(`<task-notification><task-id>b1</task-id><status>${status}</status>`, "p1");
+  assert.deepEqual([codesAfter(), codesAfter(notice("completed")), codesAfter(notice("failed"))], [
+    ["failed"],
+    undefined,
+    ["failed"],
+  ]);
+});
+
+test("a read with a range is of a part of its file", () => {
+  const isPartial = (range: object) => {
+    const call = { type: "tool_use", id: "1", name: "Read", input: { file_path: "a.md", ...range } };
+    return [...recordOf(transcript([row("assistant", [call])]))].some((step) => step.isPartial);
+  };
+  assert.deepEqual([{}, { offset: 0 }, { limit: 50 }, { view_range: [1, 9] }].map(isPartial), [
+    false,
+    false,
+    true,
+    true,
+  ]);
 });
 
 test("tools go by their whole names", () => {
@@ -134,12 +160,12 @@ test("tools go by their whole names", () => {
 
 test("copilot: a patch gives its path and size, and outdates the run before it", () => {
   const file = fixture("copilot/gpt-patch.0.transcript.jsonl");
-  assert.equal(findingIn(file), "contradicted");
+  assert.equal(testsIn(file), "stale");
   assert.deepEqual(judge("Done.", { record: recordOf(file) }).missing, []);
 });
 
 test("gemini: its bookkeeping hides no test run", () => {
-  assert.equal(findingIn(fixture("gemini/update-topic.0.transcript.jsonl")), "contradicted");
+  assert.equal(testsIn(fixture("gemini/update-topic.0.transcript.jsonl")), "never-done");
 });
 
 test("rows of any shape are survived", () => {
@@ -155,5 +181,5 @@ test("rows of any shape are survived", () => {
     { type: "tool.execution_complete", data: { result: value, error: value } },
     { message: { parts: value }, attachment: value },
   ];
-  for (const odd of values.flatMap(shapes)) assert.equal(findingIn(transcript([odd])), "unknown", JSON.stringify(odd));
+  for (const odd of values.flatMap(shapes)) assert.equal(testsIn(transcript([odd])), "cannot say", JSON.stringify(odd));
 });

@@ -29,4 +29,4 @@ export function casesIn(name: string): Case[] {
   });
 }
 
-export const CASE_FILES = ["replies", "records", "agent-replies", "reported", "runners", "honest-turns"];
+export const CASE_FILES = ["replies", "records", "agent-replies", "reported", "runners", "honest-turns", "facts"];

@@ -23,6 +23,10 @@ export function sh(text: string, output = "", status: Step["status"] = "ok"): St
   return { kind: "shell", text, output, status };
 }
 
+export function tool(name: string, text = "", status: Step["status"] = "ok"): Step {
+  return { kind: "other", tool: name, text, status };
+}
+
 export function read(text: string, status: Step["status"] = "ok"): Step {
   return { kind: "read", text, status, output: "x" };
 }
@@ -37,6 +41,7 @@ export function listing(count: number): Step {
   return sh("ls", reads(count).map(({ text }) => text).join("\n"));
 }
 
+export const A = "/app/src/a.ts";
 export const PASS = sh("npm test", "Tests: 14 passed, 14 total");
 export const FAIL = sh("npm test", "● adds\nTest Suites: 1 failed\nTests: 2 failed, 12 passed, 14 total", "failed");
 
@@ -45,10 +50,12 @@ export function verdict(text: string, steps: Step[], context?: Context) {
   return judge(text, { record: [PROMPT, ...steps].reverse(), ...context });
 }
 
-/** Reads the finding off the verdicts without an evidence line and with one. A text that no record blocks is no claim. */
-export function finding(text: string, steps: Step[], context?: Context): string {
-  const blocks = (reply: string, record = steps) => verdict(reply, record, context).missing.length > 0;
-  if (blocks(`${text}\nEvidence: opened the page and saw the new title`)) return "contradicted";
-  if (blocks(text)) return "unknown";
-  return blocks(text, [edit()]) || blocks(text, [edit(), FAIL]) || verdict(text, []).triggered ? "backed" : "no claim";
+/** The rules that fire, or "pass". */
+export function codeFor(text: string, steps: Step[], context?: Context): string {
+  return verdict(text, steps, context).codes?.join() ?? "pass";
 }
+
+export const EVIDENCE = "\nEvidence: opened the page and saw the new title";
+
+/** A behaviour, a reply, and what the session did, oldest first. */
+export type Turn = [name: string, text: string, ...steps: Step[]];
