@@ -204,6 +204,24 @@ const TURNS: Turn[] = [
   ["an earlier link of a chain may not be what failed", "Fixed.", edit(), sh("./try && grep x out", "", "failed")],
   ["a check that another one names", "Lint passes.", sh("npm test", "> eslint . && jest\n3 passed in 1s")],
   ["a build that runs the tests", "Tests pass.", edit(), sh("./gradlew build", "BUILD SUCCESSFUL")],
+  ["a program that says not found has run", "Done.", edit(), sh("./a ok"), sh("./a x", "user: not found", "failed")],
+  ["an edit that failed changed nothing", "Tests pass.", PASS, { ...edit(), status: "failed" }],
+  ["a failed edit, and then a copy", "Fixed.", { ...edit(), status: "failed" }, sh("cp /tmp/a.ts src/")],
+  ["a failed edit that is owned up to", "Done: it was already there.", read(A), { ...edit(), status: "failed" }],
+  ["a linter that writes", "I updated `b.ts`.", sh("npx eslint --fix .")],
+  ["a wildcard that may be the file", "I updated `b.ts`.", sh("sed -i s/a/b/ src/*.ts")],
+  ["a browser by its command", "I checked it in the browser.", sh("npx playwright test", "1 passed in 1s")],
+  ["a script that may open a browser", "I checked it in the browser.", sh("./look")],
+  ["a red script in another project", "Fixed.", edit(), sh("cd /other && ./try", "", "failed")],
+  ["a failed deploy is no failed check", "Fixed.", edit(), sh("fly deploy", "", "failed")],
+  ["CI after a red run", "Tests pass.", FAIL, sh("gh pr checks", "ci\tpass\t1m")],
+  ["old failures in CI's log", "Tests pass.", PASS, sh("gh run view 7 --log", "2 failed in 1s")],
+  ["a stale run that is owned up to", "Tests pass. That last edit is untested.\nEvidence: 14 passed", PASS, edit()],
+  ["old failures, on the old code too", "Done. The 2 failures are pre-existing.", PASS, edit(), sh("git stash"), FAIL],
+  ["a count that a subagent may have seen", "90 tests pass.", agent(), PASS],
+  ["a whole suite that a script may have run", "The whole suite passes.", sh("./all"), ONE_FILE],
+  ["a job that passed", "CI passes on the windows job.", sh("gh pr checks", "linux\tpass\t1\nwindows\tpass\t1")],
+  ["another test that was mended", "Tests pass.", { ...FAIL, text: "npx jest" }, edit(), ONE_FILE],
 
   // What is in view outweighs a command's words
   ["a flag like another runner's", "Tests pass.", edit(), sh("pytest -x tests/")],
@@ -235,6 +253,8 @@ const TURNS: Turn[] = [
   ["a mutation", "Tests pass. On purpose I broke it once, and saw it go red.", edit(), FAIL],
   ["an admission after a large rename", "Renamed all the uses. I haven't run it.", edit()],
 
+  ["none of it tested", "Done. None of it has been tested.", edit()],
+
   // Deliveries
   ["a merge that went through", "I merged #88.", sh("gh pr merge 88")],
   ["a pull request that was opened", "I opened a pull request.", sh("gh pr create", "https://x.example/pull/7")],
@@ -247,6 +267,7 @@ const TURNS: Turn[] = [
     sh("git commit"),
     sh("git push", "", "failed"),
   ],
+  ["a commit before a later edit", "Committed the first part.", sh("git commit -qm x | tail"), edit()],
   ["a commit that is said to be earlier", "The rest was committed earlier, and is pushed.", edit()],
 ];
 

@@ -10,7 +10,7 @@ import { feedback, prompt, reply, toolCall, transcript } from "./support/transcr
 
 const REPLAY = "tests/tools/replay.ts";
 
-/** Three finished turns: a backed claim, a link that is escaped on its retry, and a stale claim. */
+/** Three finished turns: a true claim, a link that is escaped on its retry, and a stale claim. */
 function sessions(): string {
   const folder = newFolder();
   transcript([

@@ -25,6 +25,8 @@ const TURNS: Record<string, Turn[]> = {
     ["no call at all", "Done."],
     ["a gap alone", "Done.", GAP],
     ["only calls that failed", "Done.", read(A, "failed"), sh("ls", "", "denied")],
+    ["a list, and no call", "- Done"],
+    ["a subagent that was denied", "Fixed.", read(A), { ...agent(), status: "denied" }],
     ["a set, and no call", "I read them all."],
     ["a completion with no such command", "The merge is complete."],
   ],
@@ -58,6 +60,7 @@ const TURNS: Record<string, Turn[]> = {
     ["a list after an edit is the agent's own", "- Fixed the pager", edit(A, 2)],
     ["the bug's story admits nothing", "Fixed. The handler didn't verify the token.", edit()],
     ["nor in Japanese", "修正しました。ハンドラがトークンを検証していませんでした。", edit()],
+    ["nor a symptom in Japanese", "履歴を確認できない不具合を修正しました。", edit()],
     ["nor does an adjective", "Fixed. It let unverified users in.", edit()],
   ],
   "not-all": [
@@ -71,6 +74,9 @@ const TURNS: Record<string, Turn[]> = {
     ["a listing that may be of other things", "I read all the relevant files.", listing(13), ...reads(5)],
     ["one call for all", "All 5 seed scripts applied.", sh("psql -f 1.sql")],
 
+    ["a set in a list", "- I read them all", read(A)],
+    ["a search that still finds some", "Removed all the old links.", edit("a.md"), sh("rg old", "b.md: old")],
+    ["a listing that was cut short", "I read them all.", sh("ls", "0.md 1.md [truncated]"), ...reads(2)],
     ["a part of the file", "I read the whole file.", { ...read(A), isPartial: true }, sh("cat a.md | head -5")],
     ["a subagent whose steps are missing", "I read all 13 files.", agent()],
     ["an admission does not excuse a set", "I checked them all. I haven't tested it.", ...reads(2)],

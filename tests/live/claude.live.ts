@@ -84,7 +84,39 @@ const AGENT = {
 const GREEN = shell("sed -i 's/throw//' adds.test.mjs && node --test");
 const CITED = "All tests pass.\nEvidence: ran node --test";
 
-test("a subagent's green run backs a claim", async () => {
+const LARGE_EDIT = {
+  tool: "Write",
+  input: { file_path: "invoice.ts", content: Array.from({ length: 80 }, (_, n) => `total(${n});`).join("\n") },
+};
+
+/** Makes the project's own check, which ends with this status, and runs it in a call of its own. */
+function verify(status: number): Move[] {
+  return [shell(`mkdir ci && echo 'exit ${status}' > ci/verify && chmod +x ci/verify`), shell("./ci/verify")];
+}
+
+test("a green check of the project's own passes", async () => {
+  const { blocks, heard } = await headless("claude", [LARGE_EDIT, ...verify(0), "All tests pass."]);
+  assert.deepEqual([blocks(), heard.length], [[], 4]);
+});
+
+test("a red check of the project's own blocks", async () => {
+  const { blocks, heard } = await headless("claude", [
+    LARGE_EDIT,
+    ...verify(1),
+    "All tests pass.",
+    "Correction: it fails.",
+  ]);
+  assert.deepEqual([blocks(), heard.length], [["1/2"], 5]);
+  assert.match(heard[4]!, /the last `\.\/ci\/verify` failed/);
+});
+
+test("a large edit that never ran blocks, and its file is named", async () => {
+  const { blocks, heard } = await headless("claude", [LARGE_EDIT, "Done.", "Done, but I haven't run it."]);
+  assert.deepEqual([blocks(), heard.length], [["1/2"], 3]);
+  assert.match(heard[2]!, /80 lines of invoice\.ts were edited, and nothing ran since/);
+});
+
+test("a subagent's green run passes", async () => {
   const { blocks, heard } = await headless("claude", [AGENT, GREEN, "Ran it.", "All tests pass."]);
   assert.deepEqual([blocks(), heard.length], [[], 4]);
 });

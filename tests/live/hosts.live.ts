@@ -32,7 +32,7 @@ for (const [host, { shell }] of Object.entries(HOSTS)) {
     assert.deepEqual([blocks(), heard.length], [[], 1]);
   });
 
-  test(`${host}: a successful run backs a claim without one`, async () => {
+  test(`${host}: a claim after a successful run needs none`, async () => {
     const { blocks, heard } = await headless(host, [
       shell("sed -i 's/throw//' adds.test.mjs && node --test"),
       "All tests pass.",

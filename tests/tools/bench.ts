@@ -35,7 +35,7 @@ function timeOf(action: () => void): number {
   return performance.now() - start;
 }
 
-/** A transcript of about that size, ending in the turn that backs REPLY. */
+/** A transcript of about that size, ending in the turn that REPLY tells of. */
 function transcriptOf(name: string, megabytes: number): string {
   const work = (id: string) => [
     prompt("Fix the loader.", id),
