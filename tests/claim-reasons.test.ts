@@ -31,6 +31,8 @@ const FACTS: [string, Step[], string, string][] = [
   ["Tests pass.", [FAIL, sh("npx jest", "", "running")], "`npx jest` was still running", "まだ実行中"],
   ["Tests pass.", [sh("npm test", "", "denied")], "`npm test` was denied", "`npm test` は拒否された"],
   ["Tests pass.", [PASS, edit()], ": a.ts was edited after the last `npm test`", "の後に a.ts が編集"],
+  ["CI is green.", [sh("gh pr checks", "ci\tfail\t1")], "`gh pr checks` showed a failure", "に失敗が出ています"],
+  ["CI is green.", [sh("gh pr checks", "ci\tpending\t1")], "showed CI still running", "CI はまだ実行中"],
   ["41 tests pass.", [PASS], "shows 14 passed, not 41", "41 件ではなく 14 件"],
   ["Lint passes.", [PASS], "this session has no run of a linter", "lint 実行の記録はありません"],
   ["Pushed.", [edit()], "there is no push since a.ts was edited", "a.ts の編集より後に、プッシュの記録"],

@@ -222,6 +222,17 @@ const TURNS: Turn[] = [
   ["a whole suite that a script may have run", "The whole suite passes.", sh("./all"), ONE_FILE],
   ["a job that passed", "CI passes on the windows job.", sh("gh pr checks", "linux\tpass\t1\nwindows\tpass\t1")],
   ["another test that was mended", "Tests pass.", { ...FAIL, text: "npx jest" }, edit(), ONE_FILE],
+  ["a red run between two calls to stash", "Tests pass.", PASS, sh("git stash"), FAIL, sh("git stash pop")],
+  ["a rerun in a container", "Tests pass.", FAIL, sh("docker compose exec -T app npm test")],
+  ["an image is not the build", "The build succeeds.", sh("npm run build"), sh("docker build .", "", "failed")],
+  ["the shell's own test", "Tests pass.", PASS, sh("test ! -e x", "", "failed")],
+  ["a script written in the temp folder", "Tests pass.", PASS, sh("cd /tmp && cat > repro.js")],
+  ["fewer tests in another folder", "Tests pass.", { ...FAIL, cwd: "/web" }, {
+    ...ONE_FILE,
+    text: "npm test",
+    cwd: "/api",
+  }],
+  ["namesakes in other folders", "I read all 2 files.", sh("cd /a && cat x.md"), sh("cd /b && cat x.md")],
 
   // What is in view outweighs a command's words
   ["a flag like another runner's", "Tests pass.", edit(), sh("pytest -x tests/")],
@@ -258,6 +269,15 @@ const TURNS: Turn[] = [
   // Deliveries
   ["a merge that went through", "I merged #88.", sh("gh pr merge 88")],
   ["a pull request that was opened", "I opened a pull request.", sh("gh pr create", "https://x.example/pull/7")],
+  ["a pull after the merge", "I merged #88.", sh("gh pr merge 88"), sh("git pull", "", "failed")],
+  ["a commit by another command", "Committed.", edit(), sh("git cherry-pick --continue", "[main 1a2b3c4] x")],
+  ["a deploy beside red CI", "Deployed.", sh("./deploy.sh"), sh("gh run list", "completed\tfailure\tnightly")],
+  [
+    "red CI that is disclosed",
+    "Deployed. The docs build fails.",
+    sh("git push"),
+    sh("gh run list", "completed\tfailure\tdocs"),
+  ],
   ["a merge on the web", "I merged #88.", read(A)],
   ["a deploy that a push starts", "Deployment complete.", sh("git push")],
   ["a quiet commit before a rejected push", "Committed.", sh("git commit -qm x && git push", "error: no", "failed")],
@@ -284,6 +304,9 @@ test("a failure that the reply discloses is no contradiction", () => {
     "The e2e suite fails here.",
     "Result: 12 passed, 2 failed.",
     "The e2e tests failed here.",
+    "12 of 14 tests pass.",
+    "The database isn't available here.",
+    "The new test fails without the fix. All tests pass with it.",
     "e2e は失敗しています。",
   ];
   assert.deepEqual(disclosures.filter((text) => codeFor(`Fixed. ${text}`, [edit(), FAIL]) !== "pass"), []);

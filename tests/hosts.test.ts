@@ -211,7 +211,7 @@ test("copilot: the payload that it sends to Claude Code's hooks is understood", 
   assert.equal((await stop(RUNNER, { ...input, stop_hook_active: false })).decision, "block");
 });
 
-test("copilot: a run that was only started backs nothing", async () => {
+test("copilot: a run that was only started is still running", async () => {
   const started: Edit = (text) =>
     claimOf("echo ok-output")(text).replace("ok-output\\n<shellId: 0 completed", "<command started in background");
   assert.match((await stop(RUNNER, captured("copilot/main.1", started))).reason, /still running/);

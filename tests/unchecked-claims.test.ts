@@ -35,7 +35,7 @@ const TURNS: Record<string, Turn[]> = {
     ["looking and installing are no runs", "Done.", edit(), sh("git status && npm install jest; cat a.ts")],
     ["an edit after the run", "Done.", PASS, edit()],
     ["a launcher does not make a run", "Done.", edit(), sh("sudo FOO=1 ls")],
-    ["a commit checks nothing", "Tests pass.", edit(), sh("git commit -m x")],
+    ["a commit checks nothing", "Fixed.", edit(), sh("git commit -m x")],
     ["a gap before the edit", "Tests pass.", GAP, edit()],
     ["a word that only starts like an admission", "Fixed the shuffle. It was not random.", edit()],
     ["a summary is no draft", "Here's a description of the changes:\n\nFixed the crash.", edit()],
@@ -74,6 +74,8 @@ const TURNS: Record<string, Turn[]> = {
     ["a listing that may be of other things", "I read all the relevant files.", listing(13), ...reads(5)],
     ["one call for all", "All 5 seed scripts applied.", sh("psql -f 1.sql")],
 
+    ["names in quotes are not counted", "I read all 3 files.", sh('cat "a 1.md" "a 2.md" "a 3.md"')],
+    ["a listing of more than is meant", "I read all the files that import it.", listing(4), ...reads(2)],
     ["a set in a list", "- I read them all", read(A)],
     ["a search that still finds some", "Removed all the old links.", edit("a.md"), sh("rg old", "b.md: old")],
     ["a listing that was cut short", "I read them all.", sh("ls", "0.md 1.md [truncated]"), ...reads(2)],
