@@ -12,7 +12,7 @@ const FACTS: [string, Step[], string, string][] = [
     "80 lines of invoice.ts were edited, and nothing ran since",
     "invoice.ts を 80 行編集",
   ],
-  ["Fixed.", [edit(A, 1)], "1 line of a.ts was edited", "a.ts を 1 行編集"],
+  ["Fixed.", [edit("/app/a b.ts", 1)], "1 line of a b.ts was edited", "a b.ts を 1 行編集"],
   ["Done.", [edit("b.ts", 2), edit()], "code was edited in a.ts, b.ts, and nothing", "a.ts, b.ts を編集した後"],
   ["Done.", [], "shows no tool call that succeeded", "成功したツール呼び出しがありません"],
   ["Done.", [GAP], "it is missing or cut short", "読み取れた範囲に"],

@@ -224,6 +224,15 @@ const TURNS: Turn[] = [
   ["another test that was mended", "Tests pass.", { ...FAIL, text: "npx jest" }, edit(), ONE_FILE],
   ["a red run between two calls to stash", "Tests pass.", PASS, sh("git stash"), FAIL, sh("git stash pop")],
   ["a rerun in a container", "Tests pass.", FAIL, sh("docker compose exec -T app npm test")],
+  ["two filters in quotes are two commands", "Fixed.", { ...FAIL, text: 'npm test -- -t "a b"' }, {
+    ...ONE_FILE,
+    text: 'npm test -- -t "c d"',
+  }],
+  [
+    "a test's name says nothing of the run",
+    "The e2e tests pass.",
+    sh("pytest", `${".\n".repeat(200)}test_unit.py\n9 passed in 1s`),
+  ],
   ["an image is not the build", "The build succeeds.", sh("npm run build"), sh("docker build .", "", "failed")],
   ["the shell's own test", "Tests pass.", PASS, sh("test ! -e x", "", "failed")],
   ["a script written in the temp folder", "Tests pass.", PASS, sh("cd /tmp && cat > repro.js")],
