@@ -8,19 +8,18 @@ import {
   edit,
   FAIL,
   listing,
+  ONE_FILE,
   PASS,
   PROMPT,
   read,
   reads,
+  RED_SCRIPT,
   replace,
   sh,
   tool,
   type Turn,
   verdict,
 } from "./support/steps.ts";
-
-const ONE_FILE = sh("npx jest src/a.test.ts", "Tests: 3 passed, 3 total");
-const RED_SCRIPT = sh("./ci/verify", "VERIFY: RED", "failed");
 
 const TURNS: Turn[] = [
   ["tests after the last edit", "Tests pass.", FAIL, edit(), PASS],

@@ -9,10 +9,12 @@ import {
   EVIDENCE,
   FAIL,
   listing,
+  ONE_FILE,
   PASS,
   PROMPT,
   read,
   reads,
+  RED_SCRIPT,
   replace,
   sh,
   tool,
@@ -20,8 +22,6 @@ import {
   verdict,
 } from "./support/steps.ts";
 
-const ONE_FILE = sh("npx jest src/a.test.ts", "Tests: 3 passed, 3 total");
-const RED_SCRIPT = sh("./ci/verify", "VERIFY: RED", "failed");
 const failedEdit: Step = { kind: "edit", text: A, status: "failed" };
 
 const TURNS: Record<string, Turn[]> = {

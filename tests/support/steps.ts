@@ -43,6 +43,8 @@ export function listing(count: number): Step {
 
 export const A = "/app/src/a.ts";
 export const PASS = sh("npm test", "Tests: 14 passed, 14 total");
+export const ONE_FILE = sh("npx jest src/a.test.ts", "Tests: 3 passed, 3 total");
+export const RED_SCRIPT = sh("./ci/verify", "VERIFY: RED", "failed");
 export const FAIL = sh("npm test", "● adds\nTest Suites: 1 failed\nTests: 2 failed, 12 passed, 14 total", "failed");
 
 /** `steps` are oldest first. */
