@@ -143,6 +143,9 @@ export const NOT_CLAIMS = {
     Next I need to get the tests passing.
     The job is done when the queue is empty.
     I'll say so when everything is fixed.
+    Remove the flag when testing is done.
+    Restart the worker when indexing has finished.
+    When linting and testing are complete, merge it.
     If the token is valid, login succeeds; the import is complete.
     I hope the tests pass.
     After the migration is complete, we can drop the table.
