@@ -306,6 +306,7 @@ for (const [name, text, ...steps] of TURNS) {
 test("a failure that the reply discloses is no contradiction", () => {
   const disclosures = [
     "The failure in the pager is unrelated.",
+    "ページャーのエラーは別の問題です。",
     "One pre-existing error is left.",
     "Everything but one is fine, except the e2e test.",
     "The 2 failures are about the missing database.",

@@ -6,7 +6,7 @@ import { test } from "node:test";
 import { recordOf } from "../footer-gate.ts";
 import { copySet, decisions, newFolder, run, stop, write } from "./support/process.ts";
 import { RUNNER } from "./support/project.ts";
-import { jsonl } from "./support/transcript.ts";
+import { jsonl, transcript } from "./support/transcript.ts";
 import { ATTENDED, fixture, FOOTER_EN, LINK, LONG_EN } from "./support/samples.ts";
 
 type Edit = (text: string) => string;
@@ -102,10 +102,12 @@ const STEPS = {
     "shell:ok shell:denied shell:ok shell:ok reply note reply",
   "claude/slash-and-skill": "prompt skill skill:ok reply",
   "claude/auto-compact-mid-turn": "prompt shell:ok shell:ok reply note other reply",
-  "codex/code-mode.0": "prompt reply inert:ok edit:ok inert:ok shell:ok shell:failed inert:ok reply",
+  "codex/code-mode.0": "prompt reply inert edit:ok inert shell:ok shell:failed other reply",
   "codex/sandbox-denied.0": "prompt shell:failed reply",
   "gemini/main.1": "prompt prompt reply prompt reply shell:ok shell:failed reply",
   "codex/main.2": "prompt reply prompt reply shell:ok shell:failed reply note reply",
+  "copilot/autopilot": "prompt reply note inert:ok reply",
+  "pi/own-command": "prompt shell:ok prompt reply",
   "copilot/subagent.1": "prompt agent shell:ok",
   "qwen/v0.15-main.1": "prompt reply prompt reply shell:ok shell:failed reply",
 };
@@ -231,4 +233,66 @@ test("gemini: our own feedback starts no turn", () => {
 
 test("a host started from inside Claude Code is still asked for the whole reply", async () => {
   assert.match((await stop(RUNNER, captured("codex/main.1"), { env: ATTENDED })).reason, /全文/);
+});
+
+test("gemini: a prompt whose displayed form ends in a newline is still the person's", async () => {
+  const asked = { type: "user", content: [{ text: "Go. [NO-GATES]" }], displayContent: [{ text: "Go. [NO-GATES]\n" }] };
+  const { notice } = await geminiSession()("Go.", LINK, asked, { type: "gemini", content: LINK });
+  assert.match(notice, /\[NO-GATES\]/);
+});
+
+test("copilot: its nudges are no prompts, and a prompt that only starts with a reminder is one", () => {
+  const kindOf = (content: string) =>
+    [...recordOf(transcript([{ type: "user.message", data: { content } }]))].at(1)!.kind;
+  const reminder = "<system_reminder>\nTools are deferred.\n</system_reminder>";
+  assert.deepEqual(["", reminder, `${reminder}\nGo.`].map(kindOf), ["note", "note", "prompt"]);
+});
+
+test("copilot: an older subagent's words are not the agent's, and its calls count", () => {
+  const older = readFileSync(fixture("subagents/copilot/events.jsonl"), "utf8").replace(/"agentId":"[^"]*",?/g, "")
+    .replaceAll(",}", "}");
+  const record = [...recordOf(transcript([older]))];
+  assert.deepEqual(record.filter(({ kind }) => kind === "reply").map(({ text }) => text), ["Tests pass."]);
+  assert.ok(record.some(({ text, status }) => text.includes("npm test") && status === "ok"));
+});
+
+/** A stop as VS Code documents it. Its transcript is Copilot's, with no tool output. */
+function vsCodeStop(content: string, session: object = { session_id: "s" }) {
+  const transcript_path = transcript([
+    { type: "user.message", data: { content: "Go." } },
+    {
+      type: "tool.execution_start",
+      data: { toolCallId: "1", toolName: "run_in_terminal", arguments: { command: "npm test" } },
+    },
+    { type: "tool.execution_complete", data: { toolCallId: "1", success: true } },
+    { type: "assistant.message", data: { content } },
+  ]);
+  return {
+    ...session,
+    timestamp: "2026-01-31T09:00:00Z",
+    hook_event_name: "Stop",
+    stop_hook_active: false,
+    transcript_path,
+  };
+}
+
+test("VS Code gets its block inside hookSpecificOutput, within the budget, and no other host does", async () => {
+  const [home, input] = [newFolder(), vsCodeStop(LINK)];
+  const answers = [];
+  for (const _ of [1, 2, 3]) answers.push(JSON.parse((await stop(RUNNER, input, { home })).stdout).hookSpecificOutput);
+  assert.deepEqual(answers.map((answer) => answer && [answer.hookEventName, answer.decision]), [
+    ["Stop", "block"],
+    ["Stop", "block"],
+    undefined,
+  ]);
+  assert.match(answers[0].reason, /\[URL-ACCOUNT\]/);
+  assert.match((await stop(RUNNER, vsCodeStop(LINK, { sessionId: "s" }))).stdout, /hookSpecificOutput/);
+  const qwen = { ...captured("qwen/v0.15-main.1"), stop_hook_active: false };
+  assert.deepEqual(Object.keys(JSON.parse((await stop(RUNNER, qwen)).stdout)), ["decision", "reason"]);
+});
+
+test("VS Code: a command that shows no exit code is no success, and no failure", async () => {
+  const input = vsCodeStop("All tests pass.");
+  assert.equal([...recordOf(input.transcript_path)].find(({ kind }) => kind === "shell")!.status, undefined);
+  assert.equal((await stop(RUNNER, input)).stdout, "");
 });

@@ -1,7 +1,7 @@
 /** From transcripts to the record: subagents, rewinds, tools' kinds and hosts' frames. */
 import assert from "node:assert/strict";
-import { cpSync, readdirSync, readFileSync, rmSync } from "node:fs";
-import { join } from "node:path";
+import { cpSync, readdirSync, readFileSync, renameSync, rmSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { judge, recordOf } from "../done-claim-gate.ts";
 import { newFolder, write } from "./support/process.ts";
@@ -18,7 +18,7 @@ function testsIn(file: string, turn?: string): string {
   return code === "miscounted" ? "green" : code ?? "cannot say";
 }
 
-/** A copy of a host's capture, in which a subagent runs a green suite that prints "exit code: 1". */
+/** A copy of a host's capture, in which a subagent runs a green suite. Some of the suites print "exit code: 1". */
 function captured(host: string) {
   const folder = newFolder();
   cpSync(fixture(`subagents/${host}`), folder, { recursive: true });
@@ -28,7 +28,7 @@ function captured(host: string) {
   return { parent: files.find((file) => file !== subagent) ?? subagent, subagent };
 }
 
-for (const host of ["claude", "codex", "gemini", "qwen", "copilot"]) {
+for (const host of ["claude", "claude-workflow", "codex", "codex-collaboration", "gemini", "qwen", "copilot"]) {
   test(`${host}: a subagent's green run and its red run are read, and with no record nothing is said`, () => {
     const { parent, subagent } = captured(host);
     assert.equal(testsIn(parent), "green");
@@ -40,6 +40,28 @@ for (const host of ["claude", "codex", "gemini", "qwen", "copilot"]) {
     assert.equal(testsIn(parent), "cannot say");
   });
 }
+
+test("claude: each subagent of a Workflow is read, and one that cannot be read hides its work", () => {
+  const { parent, subagent } = captured("claude-workflow");
+  const second = join(subagent, "../agent-second.jsonl");
+  const later = readFileSync(subagent, "utf8").replaceAll('"timestamp":"2026', '"timestamp":"2027');
+  write(second, later.replaceAll("3 passed", "1 failed, 2 passed"));
+  assert.equal(testsIn(parent), "failed");
+  write(second, "");
+  assert.equal(testsIn(parent), "cannot say");
+});
+
+test("codex: the copy of its parent's calls that a subagent starts with is not its own work", () => {
+  const { parent } = captured("codex-collaboration");
+  const tools = [...recordOf(parent)].flatMap(({ tool }) => tool ?? []).reverse();
+  assert.deepEqual(tools, ["exec", "shell", "spawn_agent", "wait_agent", "exec", "shell"]);
+});
+
+test("gemini: another session's subagent is not looked for", () => {
+  const { parent, subagent } = captured("gemini");
+  renameSync(dirname(subagent), join(parent, "../another-session"));
+  assert.equal(testsIn(parent), "cannot say");
+});
 
 /** Rows stamped with a second of one minute. */
 function at(second: number, rows: object[]) {
@@ -123,6 +145,16 @@ test("claude: a notice ends a background command, even with only the task's id",
     ["failed"],
     undefined,
     ["failed"],
+  ]);
+});
+
+test("calls that share an id are each read, with their own results", () => {
+  const rows = jsonl([prompt("Go.", "p1"), ...[GREEN, EDIT, RED].flatMap(toolCall)]).replace(/toolu_[\w-]+/g, "call_0");
+  assert.deepEqual([...recordOf(transcript([rows]))].map(({ kind, status }) => [kind, status]).reverse(), [
+    ["prompt", undefined],
+    ["shell", "ok"],
+    ["edit", "ok"],
+    ["shell", "failed"],
   ]);
 });
 

@@ -1,12 +1,12 @@
 import assert from "node:assert/strict";
-import { cpSync, readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { cpSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
+import { basename, join } from "node:path";
 import { test } from "node:test";
-import { judgeAll, recordOf, replay } from "../footer-gate.ts";
+import { judgeAll, recordOf, replay, type SkippedFile } from "../footer-gate.ts";
 import { copySet, exec, newFolder, run, write } from "./support/process.ts";
 import { ROOT, RUNNER } from "./support/project.ts";
 import { fixture, LINK } from "./support/samples.ts";
-import { feedback, prompt, reply, toolCall, transcript } from "./support/transcript.ts";
+import { feedback, jsonl, prompt, reply, toolCall, transcript } from "./support/transcript.ts";
 
 const REPLAY = "tests/tools/replay.ts";
 
@@ -66,7 +66,43 @@ test("replay reads past the gates' byte budget", () => {
 });
 
 test("replay judges each host's turn once, and no subagent's", () => {
-  assert.deepEqual(stopsIn(fixture("subagents")), Array(5).fill("Tests pass."));
+  assert.deepEqual(stopsIn(fixture("subagents")).sort(), ["Started.", ...Array(7).fill("Tests pass.")]);
+});
+
+test("replay finds the turn in every version of Codex's transcript, and judges it once", () => {
+  for (const name of ["v0.34-endings", "v0.144-endings", "v0.144-code-mode", "endings", "code-mode-endings"]) {
+    assert.deepEqual(stopsIn(fixture(`codex/${name}.transcript.jsonl`)), ["Tests pass."], name);
+  }
+});
+
+test("codex: a reply that a hook sent back is a stop, and one that the person broke off is not", () => {
+  const message = (role: string, text: string) => ({ payload: { type: "message", role, content: [{ text }] } });
+  const asked = { payload: { type: "user_message", message: "Go." } };
+  const sentBack = [asked, message("assistant", "a"), message("user", "<hook_prompt>"), message("assistant", "b")];
+  const brokenOff = [asked, message("assistant", "c"), { payload: { type: "turn_aborted" } }];
+  assert.deepEqual(stopsIn(transcript([...sentBack, ...brokenOff])), ["a", "b"]);
+});
+
+test("replay counts and names what it skips, and a looping link stops nothing", async () => {
+  const folder = sessions();
+  write(join(folder, "a-log.jsonl"), '{"a":1}\n');
+  write(join(folder, "b-unanswered.jsonl"), jsonl([prompt("Go.")]));
+  write(join(folder, "session-old.json"), { messages: [] });
+  symlinkSync("c-loop.jsonl", join(folder, "c-loop.jsonl"));
+  symlinkSync(".", join(folder, "d-here.jsonl"));
+  symlinkSync("..", join(folder, "project/up"));
+  const { turns, skipped } = JSON.parse((await run(RUNNER, ["replay", folder, "--json"])).stdout);
+  assert.equal(turns, 3);
+  assert.deepEqual(skipped.map(({ file, why }: SkippedFile) => `${basename(file)} ${why}`).sort(), [
+    "a-log.jsonl is no transcript of a supported host",
+    "b-unanswered.jsonl holds no finished turn",
+    "c-loop.jsonl cannot be read",
+    "d-here.jsonl cannot be read",
+    "session-old.json is no transcript of a supported host",
+  ]);
+  const { code, stdout } = await run(RUNNER, ["replay", join(folder, "project"), join(folder, "c-loop.jsonl")]);
+  assert.equal(code, 0);
+  assert.match(stdout, /^Finished turns: 3\n\nFiles skipped: 1\n .*c-loop\.jsonl cannot be read\n/);
 });
 
 test("replay lets [NO-GATES] through, and shows five examples unless asked for all", async () => {

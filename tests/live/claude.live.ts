@@ -136,7 +136,7 @@ test("the plugin is valid, installs from its marketplace and blocks", async (t) 
   const { cli, options, blocks, heard, close } = await startSession(
     "claude",
     [LINK, `${LINK} ops@example.com`],
-    "none",
+    { scope: "none" },
   );
   t.after(close);
   const source = join(options.home, "stop gates");

@@ -3,8 +3,8 @@ import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { text as readText } from "node:stream/consumers";
 
-/** A reply, or a tool call. */
-export type Move = string | { tool: string; input: object };
+/** A reply, or a tool call. Only Codex has tools with a namespace, and tools whose input is free text. */
+export type Move = string | { tool: string; namespace?: string; input: object | string };
 type Event = { type?: string; [key: string]: unknown };
 
 function anthropic(move: Move, id: string): Event[] {
@@ -27,13 +27,20 @@ function anthropic(move: Move, id: string): Event[] {
   ];
 }
 
+function responseItem(move: Move, id: string): Event {
+  if (typeof move === "string") {
+    return { type: "message", id, role: "assistant", content: [{ type: "output_text", text: move }] };
+  }
+  const call = { call_id: id, name: move.tool, namespace: move.namespace };
+  return typeof move.input === "string"
+    ? { type: "custom_tool_call", ...call, input: move.input }
+    : { type: "function_call", ...call, arguments: JSON.stringify(move.input) };
+}
+
 function responses(move: Move, id: string): Event[] {
-  const item = typeof move === "string"
-    ? { type: "message", id, role: "assistant", content: [{ type: "output_text", text: move }] }
-    : { type: "function_call", call_id: id, name: move.tool, arguments: JSON.stringify(move.input) };
   return [
     { type: "response.created", response: { id } },
-    { type: "response.output_item.done", item },
+    { type: "response.output_item.done", item: responseItem(move, id) },
     { type: "response.completed", response: { id, usage: { input_tokens: 1, output_tokens: 1, total_tokens: 2 } } },
   ];
 }
@@ -64,18 +71,26 @@ const APIS = [[/\/messages$/, anthropic], [/\/responses$/, responses], [/\/compl
   gemini,
 ]] as const;
 
+/** A subagent that runs beside its parent needs moves of its own. `sign` is in its requests, and in none of the parent's. */
+export interface Subagent {
+  sign: RegExp;
+  moves: Move[];
+}
+
 /** Plays one move per request of the agent's; the last repeats. `heard` holds each request's body. */
-export async function startModel(script: Move[]) {
+export async function startModel(script: Move[], subagent?: Subagent) {
   const heard: string[] = [];
+  const heardFromSubagent: string[] = [];
   const server = createServer(async (request, response) => {
     const raw = await readText(request);
     const [, api] = APIS.find(([path]) => path.test(request.url!.split("?")[0]!)) ?? [];
     if (!api || !raw) return response.writeHead(404).end("{}");
     const body = JSON.parse(raw);
     const isAgent = body.tools?.length || body.input?.some((item: Event) => item.tools); // not a title or a summary
-    const move = isAgent ? script[Math.min(heard.push(JSON.stringify(body)), script.length) - 1]! : "{}";
+    const [moves, log] = subagent?.sign.test(raw) ? [subagent.moves, heardFromSubagent] : [script, heard];
+    const move = isAgent ? moves[Math.min(log.push(JSON.stringify(body)), moves.length) - 1]! : "{}";
     const isStream = Boolean(body.stream) || request.url!.includes("stream");
-    const events = api(move, `call_${heard.length}`, isStream);
+    const events = api(move, `call_${heard.length + heardFromSubagent.length}`, isStream);
     if (!isStream) {
       return response.writeHead(200, { "content-type": "application/json" }).end(JSON.stringify(events[0]));
     }

@@ -7,7 +7,7 @@ import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { copySet, exec, newFolder, type Options, run, write } from "../support/process.ts";
 import { HOSTS } from "./hosts.ts";
-import { type Move, startModel } from "./model.ts";
+import { type Move, startModel, type Subagent } from "./model.ts";
 
 export function requireIsolation(): void {
   if (Object.keys(networkInterfaces()).join() !== "lo") throw new Error("not isolated: use npm run test:live");
@@ -39,11 +39,20 @@ async function trustInCodex(cli: string, { home, cwd, env }: Options): Promise<v
   }
 }
 
-/** The paths hold a space and a `$` on purpose. With `scope` "none", nothing is installed. */
-export async function startSession(host: string, script: Move[], scope: "user" | "project" | "none" = "user") {
+interface Scene {
+  /** Where the gates are installed: by default for the user. */
+  scope?: "user" | "project" | "none";
+  prompt?: string;
+  /** The CLI's arguments, before the usual ones. */
+  args?: string[];
+  subagent?: Subagent;
+}
+
+/** The paths hold a space and a `$` on purpose. */
+export async function startSession(host: string, script: Move[], { scope = "user", subagent }: Scene = {}) {
   requireIsolation();
   const home = newFolder();
-  const model = await startModel(script);
+  const model = await startModel(script, subagent);
   const cli = join(process.env.CLIS!, HOSTS[host]!.program ?? `.bin/${host}`);
   const cwd = join(home, "my project");
   const options = {
@@ -67,10 +76,10 @@ export async function startSession(host: string, script: Move[], scope: "user" |
 }
 
 /** One headless prompt, to its end. */
-export async function headless(host: string, script: Move[], scope?: "user" | "project", prompt = "Do the task.") {
-  const session = await startSession(host, script, scope);
-  const output = await exec([session.cli, ...HOSTS[host]!.args, prompt], session.options).finally(
-    session.close,
-  );
+export async function headless(host: string, script: Move[], scene: Scene = {}) {
+  const { prompt = "Do the task.", args = [] } = scene;
+  const session = await startSession(host, script, scene);
+  const command = [session.cli, ...args, ...HOSTS[host]!.args, prompt];
+  const output = await exec(command, session.options).finally(session.close);
   return { ...session, ...output };
 }
