@@ -1,6 +1,8 @@
 /** The seven real CLIs, headless. */
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { run } from "../support/process.ts";
+import { RUNNER } from "../support/project.ts";
 import { CLAIM, LINK } from "../support/samples.ts";
 import { HOSTS } from "./hosts.ts";
 import { headless } from "./session.ts";
@@ -8,7 +10,9 @@ import { headless } from "./session.ts";
 for (const [host, { shell }] of Object.entries(HOSTS)) {
   for (const scope of ["user", "project"] as const) {
     test(`${host}, installed for the ${scope}: the rules come first, and a bad reply is sent back until corrected`, async () => {
-      const { blocks, heard, stdout } = await headless(host, [`See ${LINK}`, `See ${LINK} (open as **ops**)`], scope);
+      const { blocks, heard, stdout } = await headless(host, [`See ${LINK}`, `See ${LINK} (open as **ops**)`], {
+        scope,
+      });
       assert.deepEqual([blocks(), heard.length], [["1/2"], 2]);
       assert.match(heard[0]!, /Reply rules[^]*What happens next/);
       assert.match(stdout, /open as/);
@@ -27,8 +31,17 @@ for (const [host, { shell }] of Object.entries(HOSTS)) {
     assert.match(heard.at(-1)!, /the last `node --test` had 1 failure.{0,120}adds/);
   });
 
+  test(`${host}: no row of its transcript is taken for a gap, which would hide that no test ran`, async () => {
+    const { blocks, heard } = await headless(host, [
+      shell("ls"),
+      "All tests pass.\nEvidence: node --test",
+      "I ran none.",
+    ]);
+    assert.deepEqual([blocks(), heard.length], [["1/2"], 3]);
+  });
+
   test(`${host}: [NO-GATES] in the prompt lets the turn through`, async () => {
-    const { blocks, heard } = await headless(host, [LINK], "user", "Just the link. [NO-GATES]");
+    const { blocks, heard } = await headless(host, [LINK], { prompt: "Just the link. [NO-GATES]" });
     assert.deepEqual([blocks(), heard.length], [[], 1]);
   });
 
@@ -40,3 +53,10 @@ for (const [host, { shell }] of Object.entries(HOSTS)) {
     assert.deepEqual([blocks(), heard.length], [[], 2]);
   });
 }
+
+test("copilot: in autopilot the summary is the reply, and a headless run that drops the block leaves it in the log", async () => {
+  const script = ["Working.", { tool: "task_complete", input: { summary: `See ${LINK}` } }];
+  const { options } = await headless("copilot", script, { args: ["--autopilot", "--max-autopilot-continues", "3"] });
+  const { turns, gates } = JSON.parse((await run(RUNNER, ["log", "--json"], options)).stdout);
+  assert.deepEqual([turns, gates["url-account"].blocked], [1, 1]);
+});
