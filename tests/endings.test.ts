@@ -55,6 +55,12 @@ const ENDINGS: [what: string, capture: string, edit: Edit, status: keyof typeof 
   ]),
 
   ["exit 3", "gemini/endings", upTo("-- slow"), "failed"],
+  [
+    "a program's words of a time-out",
+    "gemini/endings",
+    (text) => upTo("-- red")(text).replaceAll("3 passed", "Command timed out, then 3 passed"),
+    "ok",
+  ],
   ["a policy", "gemini/denied", same, "denied"],
   ["the person says no", "gemini/endings", swap('"status":"success"', '"status":"cancelled"'), "denied"],
   ["sent to the background", "gemini/endings", same, "running"],
@@ -106,6 +112,12 @@ test("qwen: a notice ends a background command", () => {
   assert.equal([...recordIn("qwen/endings", notified)].find(({ kind }) => kind === "shell")!.status, "ok");
 });
 
+test("copilot: news of a job says nothing of an earlier one with the same id", () => {
+  const resumed: Edit = (text) => `${upTo("system.notification")(text)}\n${text}`;
+  const slow = [...recordIn("copilot/endings", resumed)].filter(({ text }) => text.endsWith("slow"));
+  assert.deepEqual(slow.map(({ status }) => status), ["failed", "running"]);
+});
+
 test("codex: a run that Ctrl-C ended did not fail", () => {
   const record = recordIn("codex/v0.144-endings", swap('\\"chars\\":\\"\\"', '\\"chars\\":\\"\\\\u0003\\"'));
   assert.deepEqual(judge("Tests pass.", { record }).missing, []);
@@ -128,4 +140,12 @@ test("codex: a script that only patches checks nothing, and one that does more m
   assert.deepEqual(codesAfter(swap("text(await", "await tools.update_plan(plan); text(await")), ["not-run"]);
   assert.equal(codesAfter(swap('Patch\\"));', 'Patch\\")); await tools.exec_command(check);')), undefined);
   assert.equal(codesAfter(swap("tools.apply_patch", "tools[name]")), undefined);
+});
+
+test("codex: a script whose command left no row may have run more tests", () => {
+  const codesUpTo = (sign: string) => {
+    const unlogged: Edit = (text) => upTo(sign)(text).replace(/^.*"source":"agent".*$/m, "");
+    return judge("99 tests pass.", { record: recordIn("codex/code-mode-endings", unlogged) }).codes;
+  };
+  assert.deepEqual([codesUpTo("require_escalated"), codesUpTo("-- slow")], [["miscounted"], undefined]);
 });

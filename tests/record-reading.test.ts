@@ -53,8 +53,23 @@ test("claude: each subagent of a Workflow is read, and one that cannot be read h
 
 test("codex: the copy of its parent's calls that a subagent starts with is not its own work", () => {
   const { parent } = captured("codex-collaboration");
-  const tools = [...recordOf(parent)].flatMap(({ tool }) => tool ?? []).reverse();
-  assert.deepEqual(tools, ["exec", "shell", "spawn_agent", "wait_agent", "exec", "shell"]);
+  const steps = [...recordOf(parent)].map(({ tool, text }) => tool ?? text).reverse();
+  assert.deepEqual(steps, [
+    "Do the task.",
+    "exec",
+    "shell",
+    "spawn_agent",
+    "wait_agent",
+    "exec",
+    "shell",
+    "Tests pass.",
+  ]);
+});
+
+test("codex: a web search is a search", () => {
+  const rows = [{ type: "user_message", message: "Go." }, { type: "web_search_end", call_id: "ws_1" }];
+  const record = recordOf(transcript(rows.map((payload) => ({ payload: { ...payload, turn_id: "t1" } }))), "t1");
+  assert.deepEqual([...record].map(({ kind }) => kind), ["search", "prompt"]);
 });
 
 test("gemini: another session's subagent is not looked for", () => {

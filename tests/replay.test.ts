@@ -80,7 +80,8 @@ test("codex: a reply that a hook sent back is a stop, and one that the person br
   const asked = { payload: { type: "user_message", message: "Go." } };
   const sentBack = [asked, message("assistant", "a"), message("user", "<hook_prompt>"), message("assistant", "b")];
   const brokenOff = [asked, message("assistant", "c"), { payload: { type: "turn_aborted" } }];
-  assert.deepEqual(stopsIn(transcript([...sentBack, ...brokenOff])), ["a", "b"]);
+  const atWork = [asked, message("assistant", "d"), { payload: { type: "custom_tool_call", name: "exec" } }];
+  assert.deepEqual(stopsIn(transcript([...sentBack, ...brokenOff, ...atWork])), ["a", "b"]);
 });
 
 test("replay counts and names what it skips, and a looping link stops nothing", async () => {

@@ -26,8 +26,8 @@ const CLAIMS = [
 /** The name of a row's type, or of a type inside it: a payload's, an item's, a block's or a message's role. */
 const TYPE = /"(?:type|role)":"[^"]+"/g;
 
-/** What shows that a call was made: its id or, for a command that the person ran, the command. */
-const TRACE = /(?<="(?:call_id|toolCallId|tool_use_id)":)"[^"]+"|"bashExecution","command"/g;
+/** What shows that a call was made: its id, the person's own command, or a summary that stands for some. */
+const TRACE = /(?<="(?:call_id|toolCallId|tool_use_id)":)"[^"]+"|"bashExecution","command"|"isCompactSummary"/g;
 
 function accusedBy(record: Iterable<Step>): string[] {
   return CLAIMS.filter((claim) => judge(claim, { record }).missing.length);
@@ -59,19 +59,21 @@ function tryOn(files: string[]): void {
     const cut = below(2) ? pick(cuts) : undefined;
     const texts = whole.map((bytes) => bytes.toString("utf8", 0, cut).trim().split("\n"));
     const damage = damageTo([...new Set(texts.join().match(TYPE))]);
-    const damaged = texts.map(damage.apply);
+    const spared = below(2) ? below(texts[0]!.length) : 0; // a session may be resumed in a newer version
+    const damaged = texts.map((lines) => [...lines.slice(0, spared), ...damage.apply(lines.slice(spared))]);
     const isTraceless = damage.dropped && texts.join().match(TRACE)?.some((trace) => !damaged.join().includes(trace));
     if (isTraceless) continue; // no reader can know of a call that has left no row at all
 
     const deserved = accusedBy(recordFrom(texts).filter(({ end }) => end > 0)); // less the gap for a turn not yet written
     const created = accusedBy(recordFrom(damaged)).filter((claim) => !deserved.includes(claim));
-    assert.deepEqual(created, [], `${damage.name} in the first ${texts[0]!.length} rows`);
+    assert.deepEqual(created, [], `${damage.name} in rows ${spared} to ${texts[0]!.length}`);
   }
 }
 
 for (const name of transcriptsUnder(fixture("")).filter((each) => each.endsWith(".transcript.jsonl"))) {
   test(`${name}: no renamed or dropped type of row creates an accusation`, () => {
-    tryOn([write(join(newFolder(), "t.jsonl"), readFileSync(fixture(name)))]);
+    const text = readFileSync(fixture(name), "utf8").replaceAll('echo \\"1 failed\\"; exit 3', "npm test");
+    tryOn([write(join(newFolder(), "t.jsonl"), text)]);
   });
 }
 
@@ -97,10 +99,30 @@ test("a result whose call was not read is of a call that may have done anything"
   ]);
 });
 
+test("on every host, a row that is not understood and may be of a call is a gap", () => {
+  const rows = [
+    { type: "new", uuid: "1", message: { content: [] } },
+    { payload: { type: "local_shell_call", call_id: "1" } },
+    { payload: { type: "item_completed", item: { type: "NewTool", id: "1" } } },
+    { type: "new", toolCalls: [] },
+    { type: "user", content: [{ functionResponse: { id: "1" } }] },
+    { type: "assistant", message: { parts: [{ newCall: {} }] } },
+    { type: "new", data: { toolCallId: "1" } },
+    { type: "assistant.message", data: { toolRequests: [{ toolCallId: "1" }] } },
+    { type: "message", message: { role: "new", timestamp: 1 } },
+    { type: "message", message: { role: "new", content: [{}] } },
+  ];
+  for (const each of rows) {
+    const record = [...recordOf(transcript([prompt("Go.", "p1"), each]), "p1")];
+    assert.equal(record[0]!.kind, "gap", JSON.stringify(each));
+  }
+});
+
 test("a new type of bookkeeping is no gap, so it switches nothing off", () => {
   const looked = [prompt("Go.", "p1"), ...toolCall({ name: "Bash", command: "ls" })];
   const news = [
-    { type: "new-blob", message: { role: "user", content: "a copy" } },
+    { type: "new-state", sessionId: "s", total: 3 },
+    { type: "api-request-blob", message: { role: "user", content: "a copy" } },
     { type: "event_msg", payload: { type: "new_count", total: 3 } },
     { type: "session.new_record", data: { total: 3 } },
   ];

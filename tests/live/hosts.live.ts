@@ -54,7 +54,7 @@ for (const [host, { shell }] of Object.entries(HOSTS)) {
   });
 }
 
-test("copilot: in autopilot the summary is the reply, and a headless run that drops the block leaves it in the log", async () => {
+test("copilot: autopilot's summary is judged, though a headless run ends without the retry", async () => {
   const script = ["Working.", { tool: "task_complete", input: { summary: `See ${LINK}` } }];
   const { options } = await headless("copilot", script, { args: ["--autopilot", "--max-autopilot-continues", "3"] });
   const { turns, gates } = JSON.parse((await run(RUNNER, ["log", "--json"], options)).stdout);
