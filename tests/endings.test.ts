@@ -81,6 +81,12 @@ const ENDINGS: [what: string, capture: string, edit: Edit, status: keyof typeof 
   ["sent to the background", "copilot/endings", upTo("system.notification"), "running"],
   ["a notice of its failure", "copilot/endings", upTo("read_bash"), "failed"],
   ["a later read", "copilot/endings", swap(/^.*system\.notification.*$/gm, ""), "failed"],
+  ["a later read that itself fails", "copilot/endings", (text) =>
+    text.replace(/^.*system\.notification.*$/m, "")
+      .replace(
+        /"success":true,"result":\{"content":"boom\\n<shellId: 2[^"]*"/,
+        '"success":false,"error":{"message":"No such shell"',
+      ), undefined],
 
   ["exit 3", "droid/endings", upTo("-- slow"), "failed"],
   ["too little autonomy", "droid/denied", same, "denied"],
@@ -148,4 +154,16 @@ test("codex: a script whose command left no row may have run more tests", () => 
     return judge("99 tests pass.", { record: recordIn("codex/code-mode-endings", unlogged) }).codes;
   };
   assert.deepEqual([codesUpTo("require_escalated"), codesUpTo("-- slow")], [["miscounted"], undefined]);
+});
+
+test("codex: a script is not idle while one of its two commands has left no row", () => {
+  const codesAfter = (commands: string) => {
+    const edit: Edit = (text) =>
+      upTo("throw new")(text).replace("text(r.output);", commands).replaceAll("npm test --silent", "ls").replaceAll(
+        "3 passed",
+        "a.ts",
+      );
+    return judge("Fixed.", { record: recordIn("codex/code-mode-endings", edit) }).codes;
+  };
+  assert.deepEqual([codesAfter(""), codesAfter("await tools.exec_command(slowCheck);")], [["not-run"], undefined]);
 });
