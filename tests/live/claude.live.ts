@@ -13,8 +13,8 @@ import { headless, startSession, waitFor } from "./session.ts";
 
 const { shell } = HOSTS.claude!;
 
-/** Types a prompt on the interactive screen, in a private tmux, and reads the screen once it shows `ending`. */
-async function onScreen(t: TestContext, script: Move[], ending: string) {
+/** Types prompts on the interactive screen, in a private tmux, and reads the screen once it shows `ending`. */
+async function onScreen(t: TestContext, script: Move[], ending: string, prompts = ["Do the task."]) {
   const session = await startSession("claude", script);
   const socket = join(session.options.home, "tmux");
   const tmux = (...args: string[]) => exec(["tmux", "-u", "-f", "/dev/null", "-S", socket, ...args], session.options);
@@ -22,9 +22,12 @@ async function onScreen(t: TestContext, script: Move[], ending: string) {
   t.after(async () => (await tmux("kill-server"), session.close()));
   await tmux("new-session", "-d", "-x", "120", "-y", "100", "env", session.cli);
   await waitFor("the prompt", async () => (await screen()).includes("❯"));
-  await tmux("send-keys", "-l", "Do the task.");
-  await sleep(1000);
-  await tmux("send-keys", "Enter");
+  for (const prompt of prompts) {
+    await tmux("send-keys", "-l", prompt);
+    await sleep(1000);
+    await tmux("send-keys", "Enter");
+    await waitFor("a request to the model", () => session.heard.length);
+  }
   await waitFor(ending, async () => (await screen()).includes(ending));
   await sleep(2000); // long enough for a block that must not come
   t.diagnostic(await screen());
@@ -69,6 +72,12 @@ test("on screen: a model that never complies is sent back twice, and the person 
   );
   assert.deepEqual([blocks(), heard.length], [["1/2", "2/2"], 5]);
   assert.match(screen, /未解決のまま[^]*\[DONE-CLAIM\]/);
+});
+
+test("on screen: [NO-GATES] typed while the agent works lets the turn through", async (t) => {
+  const { screen, blocks, heard } = await onScreen(t, [shell("sleep 8"), LINK], "Stop says", ["Go.", "[NO-GATES]"]);
+  assert.deepEqual([blocks(), heard.length], [[], 2]);
+  assert.match(screen, /this turn was let through/);
 });
 
 test("a background job contradicts safe to close, and is named", async () => {
