@@ -67,6 +67,14 @@ for (const [index, file] of GATE_FILES.entries()) {
     assert.equal((await stop(join(folder, "link.mts"), bad)).decision, "block");
   });
 
+  test(`${file} runs when renamed, however a linter rewrites its call of main`, async () => {
+    const calls = ["void $1;", "await $1", "{\n\t$1\n\t\t.catch((error) => { throw error; });\n}"];
+    for (const call of calls) {
+      const linted = source(file).replace(/(main\(\[gate\].*);/, call).replace(/"(The .* ends here.)";/, "'$1'");
+      assert.equal((await stop(write(join(newFolder(), "gate.mts"), linted), bad)).decision, "block", call);
+    }
+  });
+
   test(`${file} judges alike when it is cut at the cut line, and then touches nothing outside itself`, async () => {
     const [above, ...below] = source(file).split(/^\/\/ ---- 8< ----/m);
     assert.equal(below.length, 1);
