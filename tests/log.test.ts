@@ -73,6 +73,36 @@ test("--days leaves older turns out, and a malformed number is named", async () 
   assert.match((await strictly("week")).stderr, /--days.*"week"/);
 });
 
-test("with no state, log shows no turns", async () => {
-  assert.match((await run(RUNNER, ["log", "--strict"])).stdout, /^0 turns/);
+test("with no stop noted, --strict warns and still exits 0", async () => {
+  const { code, stdout, stderr } = await run(RUNNER, ["log", "--strict"]);
+  assert.deepEqual([code, stdout.startsWith("0 turns")], [0, true]);
+  assert.match(stderr, /warning: .*may not have run/);
+  assert.equal((await run(RUNNER, ["log", "--strict"], { home: await homeAfter([["Hello."]]) })).stderr, "");
+});
+
+test("--strict fails after a block whose retry was empty", async () => {
+  assert.equal((await run(RUNNER, ["log", "--strict"], { home: await homeAfter([[LINK, " "]]) })).code, 2);
+});
+
+const UNJUDGED: [name: string, input: object | string, env: Record<string, string>, cause: RegExp][] = [
+  ["a mistyped switch", payload("Hello."), { GATES_OFF: "fotter" }, /fotter/],
+  ["a setting that stops one gate", payload(LINK), { GATES_ACCOUNTS: "=" }, /url-account gate did not run/],
+  ["a payload that is not JSON", "oops", {}, /not a JSON object/],
+];
+
+for (const [name, input, env, cause] of UNJUDGED) {
+  test(`--strict fails after ${name}, and log gives the cause`, async () => {
+    const home = newFolder();
+    await stop(RUNNER, input, { home, env });
+    const { code, stdout } = await run(RUNNER, ["log", "--strict"], { home });
+    assert.deepEqual([code, stdout.includes("could not be judged: 1\n")], [2, true]);
+    assert.match(stdout, cause);
+    assert.equal(JSON.parse((await run(RUNNER, ["log", "--json"], { home })).stdout).unjudged, 1);
+  });
+}
+
+test("a failure at the start of a session is no stop", async () => {
+  const options = { home: newFolder(), env: { GATES_OFF: "fotter" } };
+  assert.match((await stop(RUNNER, { hook_event_name: "SessionStart" }, options)).notice, /fotter/);
+  assert.equal((await run(RUNNER, ["log", "--strict"], options)).code, 0);
 });

@@ -1,14 +1,15 @@
 /** .stop-gates.env: the settings that a team commits. */
 import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
-import { existsSync } from "node:fs";
+import { chmodSync, chownSync, existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { judge } from "../url-account-gate.ts";
 import { newFolder, type Options, payload, run, stop, write } from "./support/process.ts";
 import { RUNNER } from "./support/project.ts";
 import { LINK } from "./support/samples.ts";
-import { prompt, toolCall, transcript } from "./support/transcript.ts";
+
+const START = { session_id: "s1", hook_event_name: "SessionStart", source: "startup" };
 
 /** A project with that team file, in which the agent works two folders down. */
 function newProject(content: string | Uint8Array) {
@@ -60,18 +61,60 @@ test("every command reads it, rules and doctor name it, and judge does not", asy
   assert.deepEqual(judge(LINK, { cwd }).missing, [LINK]);
 });
 
-test("the person is told when the agent edited it in this turn, even to switch the gates off", async () => {
-  const { file, stopOn } = newProject("GATES_OFF=1");
-  const noticeAfter = async (...rows: unknown[]) => (await stopOn(LINK, { transcript_path: transcript(rows) })).notice;
-  const edit = toolCall({ name: "Write", file });
-  const shell = (command: string) => toolCall({ name: "Bash", command });
-  assert.match(await noticeAfter(prompt("Go.", "p1"), ...edit), /the agent edited/);
-  assert.match(
-    await noticeAfter(prompt("Go.", "p1"), ...shell("echo GATES_OFF=1 >> .stop-gates.env")),
-    /the agent edited/,
-  );
-  assert.equal(
-    await noticeAfter(prompt("Go.", "p0"), ...edit, prompt("More.", "p1"), ...shell("cat .stop-gates.env")),
-    "",
-  );
+/** The events of one session in a project, in one HOME. */
+function newSession(cwd: string) {
+  const options = { home: newFolder() };
+  return {
+    start: async () => (await run(RUNNER, [], { ...options, input: { ...START, cwd } })).stdout,
+    notice: async () => (await stop(RUNNER, payload("Hello.", { cwd }), options)).notice,
+    log: async () => (await run(RUNNER, ["log"], options)).stdout,
+  };
+}
+
+test("the person is told once of each change during a session, whatever made it, and log keeps it", async () => {
+  const cwd = newFolder();
+  const file = join(cwd, ".stop-gates.env");
+  const { start, notice, log } = newSession(cwd);
+  await start();
+  write(file, "GATES_OFF=1");
+  assert.match(await notice(), /\.stop-gates\.env changed during this session: GATES_OFF=1\n.*every gate off/);
+  write(file, "# the same\nGATES_OFF='1'");
+  assert.equal(await notice(), "");
+  rmSync(file);
+  assert.match(await notice(), /changed during this session: GATES_OFF=$/);
+  assert.match(await log(), /GATES_OFF=\n.*GATES_OFF=1/);
+});
+
+test("a file that was there from the start is no change, and a compaction does not hide one", async () => {
+  const { file, cwd } = newProject("GATES_OFF=footer");
+  const { start, notice } = newSession(cwd);
+  await start();
+  assert.equal(await notice(), "");
+  write(file, "GATES_OFF=footer,done-claim");
+  assert.match(await start(), /^## Reply rules/);
+  assert.match(await notice(), /GATES_OFF=footer,done-claim$/);
+});
+
+test("a file that switches every gate off is told at the start, or else at the first stop", async () => {
+  const { cwd } = newProject("GATES_OFF=1");
+  const started = newSession(cwd);
+  assert.match(JSON.parse(await started.start()).systemMessage, /\.stop-gates\.env switches every gate off/);
+  assert.equal(await started.notice(), "");
+  assert.match(await newSession(cwd).notice(), /switches every gate off/);
+});
+
+test("the rules are given even if the state folder cannot be made", async () => {
+  assert.match((await run(RUNNER, [], { input: START, env: { GATES_STATE_DIR: "/dev/null/x" } })).stdout, /^## Reply/);
+});
+
+test("another user's file counts, unless anyone may write there", { skip: process.getuid?.() !== 0 }, async () => {
+  const { root, stopOn } = newProject("GATES_MAX_BLOCKS=3");
+  const theirs = write(join(root, "src/.stop-gates.env"), "GATES_MAX_BLOCKS=4");
+  chmodSync(join(root, "src"), 0o1777);
+  assert.match((await stopOn(LINK)).reason, /1\/4$/);
+  chownSync(theirs, 1234, 1234);
+  const { reason, notice } = await stopOn(LINK);
+  assert.deepEqual([reason.slice(-3), notice.includes(`${theirs} is ignored`)], ["1/3", true]);
+  chmodSync(join(root, "src"), 0o775);
+  assert.match((await stopOn(LINK)).reason, /1\/4$/);
 });

@@ -50,7 +50,7 @@ try {
   const options = { against: { type: "string" }, json: { type: "boolean" }, all: { type: "boolean" } } as const;
   const { values, positionals } = parseArgs({ options, allowPositionals: true });
   process.chdir(process.env.INIT_CWD ?? "."); // where the person ran npm
-  for (const notice of applyTeamFile(process.cwd())?.notices ?? []) console.error(notice);
+  for (const notice of applyTeamFile(process.cwd()).notices) console.error(notice);
   if (values.against) {
     await compare(positionals, values.against, Boolean(values.json));
   } else {
