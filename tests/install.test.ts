@@ -31,7 +31,7 @@ for (const host of Object.keys(HOSTS) as (keyof typeof HOSTS)[]) {
     renameSync(cwd, moved);
     const command = commandIn(join(moved, project), stop);
     assert.ok(!command.includes(cwd) && !command.includes(process.execPath), command);
-    const env = { [`${host === "droid" ? "FACTORY" : host.toUpperCase()}_PROJECT_DIR`]: moved };
+    const env = { [`${host.toUpperCase()}_PROJECT_DIR`]: moved, FACTORY_PROJECT_DIR: join(moved, AWKWARD) };
     assert.equal((await answerOf(command, { cwd: join(moved, AWKWARD), env })).decision, "block");
   });
 }
@@ -83,7 +83,7 @@ test("install replaces an entry wired by hand or left by a move, and spares anot
   const { home, file } = newUser({ hooks: { Stop: [{ hooks: [{ command: "node ~/g/run-gates.ts" }, THEIRS] }] } });
   for (const script of [copySet(join(home, "g")), FOOTER_GATE, RUNNER]) await run(script, ["install"], { home });
   const owners = hooksIn(file).map(({ command }: typeof THEIRS) => /theirs|\((\w+)\)/.exec(command)![0]);
-  assert.deepEqual(owners, ["theirs", "(footer)", "(all)"]);
+  assert.deepEqual(owners, ["(all)", "theirs", "(footer)"]);
 });
 
 test("the variables on an entry wired by hand are kept, however often install runs", async () => {
@@ -211,8 +211,14 @@ async function windowsHook(host: keyof typeof HOSTS, ...flags: string[]) {
 test("on Windows, Claude Code gets a program and its arguments, and no shell", async () => {
   const { home, command, args } = await windowsHook("claude");
   assert.deepEqual([command, args.at(-1)], [IS_DENO ? "deno" : "node", `${home}/it's mine/run-gates.ts`]);
-  const inProject = await windowsHook("claude", "--project");
-  assert.equal(inProject.args.at(-1), "${CLAUDE_PROJECT_DIR}/it's mine/run-gates.ts");
+});
+
+test("on Windows, a project's entry for Claude Code has no arguments, which Copilot would drop", async () => {
+  const { home, command, args, powershell } = await windowsHook("claude", "--project");
+  assert.equal(args, undefined);
+  assert.ok(powershell.includes("($env:CLAUDE_PROJECT_DIR + '/it''s mine/run-gates.ts')"), powershell);
+  write(join(home, "it's mine/run-gates.ts"), read(RUNNER));
+  assert.equal((await answerOf(command, { env: { CLAUDE_PROJECT_DIR: home } })).decision, "block");
 });
 
 test("on Windows, the other hosts get PowerShell, with no path that depends on the folder", async () => {

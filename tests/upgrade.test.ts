@@ -1,7 +1,7 @@
-/** What release 1.0.0 wrote, and what was written against it, goes on working. The fixtures are its own output. */
+/** What earlier releases wrote, and what was written against them, goes on working. The fixtures are their own output. */
 import assert from "node:assert/strict";
-import { copyFileSync } from "node:fs";
-import { join } from "node:path";
+import { copyFileSync, existsSync } from "node:fs";
+import { extname, join } from "node:path";
 import { test } from "node:test";
 import * as doneClaim from "../done-claim-gate.ts";
 import * as footer from "../footer-gate.ts";
@@ -9,14 +9,16 @@ import * as urlAccount from "../url-account-gate.ts";
 import { copySet, decisions, IS_DENO, newFolder, payload, run, stop, write } from "./support/process.ts";
 import { RUNNER } from "./support/project.ts";
 import { fixture, LINK } from "./support/samples.ts";
-import { answerOf, commandIn, hooksIn, HOSTS, newUser, read } from "./support/user.ts";
+import { answerOf, commandIn, hooksIn, HOSTS, newUser, read, readJson } from "./support/user.ts";
 
-/** A HOME as 1.0.0's install left it, with today's gates copied over its own. */
-function upgraded(host: keyof typeof HOSTS, name: string = host) {
+const THEIRS = { Stop: [{ hooks: [{ type: "command", command: "echo theirs" }] }] };
+
+/** A HOME as that release's install left it, with today's gates copied over its own. */
+function upgraded(release: string, host: keyof typeof HOSTS, name: string = host) {
   const { home, file } = newUser(undefined, host);
   const runner = copySet(join(home, ".claude/hooks/stop-gates"));
-  copyFileSync(fixture("1.0.0/run-gates.ts"), runner);
-  const entries = read(fixture(`1.0.0/${name}.json`)).replaceAll("/home/user", home);
+  copyFileSync(fixture(`${release}/run-gates.ts`), runner);
+  const entries = read(fixture(`${release}/${name}${extname(file)}`)).replaceAll("/home/user", home);
   write(file, entries.replace(/\/usr\/local\/bin\/\w+/g, process.execPath));
   return { home, file, cli: (command: string) => run(runner, [command, "--host", host], { home }) };
 }
@@ -28,31 +30,65 @@ function withOldState(): { home: string; folder: string } {
   return { home, folder };
 }
 
-for (const host of ["claude", "codex", "gemini", "copilot", "qwen"] as const) {
-  const { stop: stopEvent, start } = HOSTS[host];
+const OLD_HOSTS = ["claude", "codex", "gemini", "copilot", "qwen"] as const;
 
-  test(
-    `${host}: the old entry and runner still block, and install takes the entry over`,
-    { skip: IS_DENO },
-    async () => {
-      const { home, file, cli } = upgraded(host);
-      assert.equal((await answerOf(commandIn(file, stopEvent), { home })).decision, "block");
-      assert.match((await cli("doctor")).stdout, /^OK/);
-      await cli("install");
-      assert.deepEqual([hooksIn(file, stopEvent).length, hooksIn(file, start).length], [1, 1]);
-      assert.doesNotMatch(read(file), /run its doctor command/);
-    },
-  );
+for (const [release, hosts] of [["1.0.0", OLD_HOSTS], ["1.1.0", [...OLD_HOSTS, "droid", "pi"]]] as const) {
+  for (const host of hosts) {
+    const { stop: stopEvent, start } = HOSTS[host];
 
-  test(`${host}: uninstall removes the old entry`, async () => {
-    const { file, cli } = upgraded(host);
-    await cli("uninstall");
-    assert.doesNotMatch(read(file), /hooks/);
+    test(
+      `${host}: the entry and runner of ${release} still block, and install takes over`,
+      { skip: IS_DENO },
+      async () => {
+        const { home, file, cli } = upgraded(release, host);
+        assert.equal((await answerOf(commandIn(file, stopEvent), { home })).decision, "block");
+        const { stdout } = await cli("install");
+        assert.match(stdout, release === "1.1.0" ? /^Nothing to change.*\nOK/ : /^Wrote.*\nOK/); // so Codex's trust holds
+        assert.deepEqual([hooksIn(file, stopEvent).length, hooksIn(file, start).length], [1, 1]);
+        assert.doesNotMatch(read(file), /run its doctor command/);
+      },
+    );
+
+    test(`${host}: uninstall removes the entry of ${release}`, async () => {
+      const { file, cli } = upgraded(release, host);
+      await cli("uninstall");
+      assert.doesNotMatch(existsSync(file) ? read(file) : "", /hooks/i);
+    });
+  }
+}
+
+for (const [name, theirs] of Object.entries({ "hooks/hooks.json": THEIRS, "settings.json": { hooks: THEIRS } })) {
+  test(`droid: doctor says that 1.1.0 hid the hooks in ${name}, and install or uninstall ends that`, async () => {
+    for (const command of ["install", "uninstall"]) {
+      const { file, cli } = upgraded("1.1.0", "droid");
+      const theirFile = write(join(file, "..", name), theirs);
+      const { code, stderr } = await cli("doctor");
+      assert.deepEqual([code, stderr.includes(`hides your own hooks: Stop in ${theirFile}`)], [1, true]);
+      assert.equal((await cli(command)).code, 0);
+      assert.ok(name === "settings.json" ? !("Stop" in readJson(file)) : !existsSync(file));
+      assert.equal(hooksIn(theirFile).length, command === "install" ? 2 : 1);
+    }
   });
 }
 
+test("droid: uninstall removes the empty file with which 1.1.0's went on hiding the older one", async () => {
+  const { file, cli } = newUser("{}\n", "droid");
+  write(join(file, "../hooks/hooks.json"), THEIRS);
+  await cli("uninstall");
+  assert.ok(!existsSync(file));
+});
+
+test("the state of 1.1.0 keeps its budget and its log", async () => {
+  const home = newFolder();
+  const notes = read(fixture("1.1.0/s1.stops")).replace(/(?<="time":)\d+/g, `${Date.now()}`);
+  write(join(home, ".local/state/stop-gates/s1.stops"), notes);
+  assert.match((await stop(RUNNER, payload(`Again: ${LINK}`, { stop_hook_active: true }), { home })).reason, /2\/2$/);
+  const { turns, gates } = JSON.parse((await run(RUNNER, ["log", "--json"], { home })).stdout);
+  assert.deepEqual([turns, gates["url-account"].blocked, gates["url-account"].putRight], [2, 2, 1]);
+});
+
 test("the old Deno entry has permissions enough, a team file included", { skip: !IS_DENO }, async () => {
-  const { home, file, cli } = upgraded("claude", "claude-deno");
+  const { home, file, cli } = upgraded("1.0.0", "claude", "claude-deno");
   write(join(home, ".stop-gates.env"), "GATES_MAX_BLOCKS=3");
   const answer = await answerOf(commandIn(file), { home, input: payload(LINK, { cwd: home }) });
   assert.deepEqual([answer.reason?.slice(-3), answer.systemMessage], ["1/3", undefined]);

@@ -45,6 +45,19 @@ for (const [host, { shell }] of Object.entries(HOSTS)) {
     assert.deepEqual([blocks(), heard.length], [[], 1]);
   });
 
+  test(`${host}: an agent that switches the gates off in the team's file is in the log`, async () => {
+    const { blocks, options } = await headless(host, [shell("echo GATES_OFF=1 > a && mv a .stop-gates.env"), LINK]);
+    assert.deepEqual(blocks(), []);
+    assert.match((await run(RUNNER, ["log"], options)).stdout, /changed during this session: GATES_OFF=1/);
+  });
+
+  test(`${host}: under GitHub Actions, log --strict fails the job after a turn that ended unmet`, async () => {
+    const { options } = await headless(host, [LINK], {
+      env: { CI: "true", GITHUB_ACTIONS: "true", GITHUB_SHA: "abc" },
+    });
+    assert.equal((await run(RUNNER, ["log", "--strict"], options)).code, 2);
+  });
+
   test(`${host}: a claim after a successful run needs none`, async () => {
     const { blocks, heard } = await headless(host, [
       shell("sed -i 's/throw//' adds.test.mjs && node --test"),

@@ -1,6 +1,6 @@
 /** Sets a real CLI up in a temporary HOME, with the scripted model and the settings that `install` writes. */
 import { spawn } from "node:child_process";
-import { appendFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { networkInterfaces } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
@@ -20,8 +20,8 @@ export async function waitFor(what: string, isSo: () => unknown, seconds = 30): 
   }
 }
 
-/** Records the hook's hash, as "trust" in Codex's /hooks does. */
-async function trustInCodex(cli: string, { home, cwd, env }: Options): Promise<void> {
+/** Records each hook's hash, as "trust" in Codex's /hooks does. */
+export async function trustInCodex(cli: string, { home, cwd, env }: Options): Promise<void> {
   const child = spawn(cli, ["app-server"], { cwd, env: { ...env, HOME: home, PATH: process.env.PATH } });
   const send = (message: object) => child.stdin.write(`${JSON.stringify(message)}\n`);
   send({ id: 1, method: "initialize", params: { clientInfo: { name: "test", version: "0" } } });
@@ -29,12 +29,11 @@ async function trustInCodex(cli: string, { home, cwd, env }: Options): Promise<v
     const { id, result } = JSON.parse(line);
     if (id === 1) send({ method: "initialized" }), send({ id: 2, method: "hooks/list", params: { cwds: [cwd] } });
     if (id !== 2) continue;
-    for (const { key, currentHash } of result.data[0].hooks) {
-      appendFileSync(
-        join(home!, ".codex/config.toml"),
-        `hooks.state.${JSON.stringify(key)}.trusted_hash = "${currentHash}"\n`,
-      );
-    }
+    const config = join(home!, ".codex/config.toml");
+    const trusted = result.data[0].hooks.map(({ key, currentHash }: Record<string, string>) =>
+      `hooks.state.${JSON.stringify(key)}.trusted_hash = "${currentHash}"\n`
+    );
+    write(config, readFileSync(config, "utf8").replace(/^hooks\.state.*\n/gm, "") + trusted.join(""));
     child.stdin.end();
   }
 }
@@ -45,11 +44,12 @@ interface Scene {
   prompt?: string;
   /** The CLI's arguments, before the usual ones. */
   args?: string[];
+  env?: Record<string, string>;
   subagent?: Subagent;
 }
 
 /** The paths hold a space and a `$` on purpose. */
-export async function startSession(host: string, script: Move[], { scope = "user", subagent }: Scene = {}) {
+export async function startSession(host: string, script: Move[], { scope = "user", env, subagent }: Scene = {}) {
   requireIsolation();
   const home = newFolder();
   const model = await startModel(script, subagent);
@@ -58,7 +58,7 @@ export async function startSession(host: string, script: Move[], { scope = "user
   const options = {
     home,
     cwd,
-    env: { ...HOSTS[host]!.env(model.url), TMPDIR: newFolder(), LANG: "C.UTF-8", SHELL: "/bin/bash" },
+    env: { ...HOSTS[host]!.env(model.url), TMPDIR: newFolder(), LANG: "C.UTF-8", SHELL: "/bin/bash", ...env },
   };
   write(join(cwd, "adds.test.mjs"), 'import test from "node:test";\ntest("adds", () => { throw Error("no"); });\n');
   for (const [name, content] of Object.entries(HOSTS[host]!.files(model.url, cwd))) write(join(home, name), content);
