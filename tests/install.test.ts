@@ -46,13 +46,14 @@ const ORIGINALS = {
   "a large integer, a key twice and a one-line list":
     '{\n    "id": 12345678901234567890,\n    "a": 1.0, "a": "\\u00e9",\n    "list": [1, 2]\n}\n',
   "comments": '// mine\n{\n  "url": "https://a.example", /* "hooks": 1 */\n  "b": 2 // last\n}',
+  "only comments": "// mine",
   "empty lists of hooks": '{ "hooks": { "Stop": [] } }\n',
   "nothing": "",
 };
 
 for (const [name, original] of Object.entries(ORIGINALS)) {
   test(`a file with ${name} keeps every byte through install, twice, and uninstall`, async () => {
-    const { file, cli } = newUser(original, name === "comments" ? "qwen" : "claude");
+    const { file, cli } = newUser(original, name.endsWith("comments") ? "qwen" : "claude");
     assert.equal((await cli("install")).code, 0);
     const installed = read(file);
     assert.equal(installed.match(/did not start/g)?.length, 2);

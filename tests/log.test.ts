@@ -66,6 +66,7 @@ test("every escape is shown, however many cases came after it", async () => {
 
 test("--days leaves older turns out, and a malformed number is named", async () => {
   const home = await homeAfter([STUBBORN]);
+  await stop(RUNNER, payload("Hello."), { home, env: { GATES_OFF: "fotter" } });
   const file = join(home, ".local/state/stop-gates/s1.stops");
   write(file, read(file).replace(/"time":\d+/g, `"time":${Date.now() - 3 * 24 * 3600_000}`));
   const strictly = (days: string) => run(RUNNER, ["log", "--strict", "--days", days], { home });

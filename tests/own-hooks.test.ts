@@ -78,6 +78,13 @@ for (const [files, stop, start] of DROID) {
   });
 }
 
+test("droid: an update leaves ours where they are, if they hide nothing there", async () => {
+  const { file, cli } = newUser({ Stop: [group(OUTDATED)] }, "droid");
+  write(join(file, "../settings.json"), { hooks: GUARD });
+  await cli("install");
+  assert.deepEqual(commandsIn(file), ["ours"]);
+});
+
 test("an edit that would change more than our entries changes nothing", async () => {
   const original = '{ "hooks": { "Stop": [] }, "name": "a, b" }';
   const { home, file } = newUser(original);
