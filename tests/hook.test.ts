@@ -193,6 +193,7 @@ const FAILURES: [string, object | string, Record<string, string>, RegExp][] = [
   ["a payload in UTF-16", Buffer.from(`\ufeff${JSON.stringify(payload(LINK))}`, "utf16le"), {}, /UTF-8/],
   ["a payload of no event", {}, {}, /no hook event/],
   ["a reply that is no text", payload(undefined, { last_assistant_message: 5 }), {}, /last_assistant_message/],
+  ["a session id that cannot name a file", payload(LINK, { session_id: { toString: 1 } }), {}, /nothing was checked/],
   ["a payload over 16 MB", payload(LINK + " ".repeat(17 << 20)), {}, /16 MB/],
   ["a missing transcript with no reply", { session_id: "s", transcript_path: "/nowhere.jsonl" }, {}, /nowhere/],
   ["a transcript that is not JSON Lines", { transcript_path: transcript(["[", "{},", "]"]) }, {}, /JSON Lines/],

@@ -17,7 +17,7 @@ const THEIRS = { Stop: [{ hooks: [{ type: "command", command: "echo theirs" }] }
 function upgraded(release: string, host: keyof typeof HOSTS, name: string = host) {
   const { home, file } = newUser(undefined, host);
   const runner = copySet(join(home, ".claude/hooks/stop-gates"));
-  copyFileSync(fixture(`${release}/run-gates.ts`), runner);
+  copyFileSync(fixture("1.0.0/run-gates.ts"), runner); // 1.1.0's is the same
   const entries = read(fixture(`${release}/${name}${extname(file)}`)).replaceAll("/home/user", home);
   write(file, entries.replace(/\/usr\/local\/bin\/\w+/g, process.execPath));
   return { home, file, cli: (command: string) => run(runner, [command, "--host", host], { home }) };
