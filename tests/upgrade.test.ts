@@ -1,6 +1,6 @@
 /** What earlier releases wrote, and what was written against them, goes on working. The fixtures are their own output. */
 import assert from "node:assert/strict";
-import { copyFileSync, existsSync } from "node:fs";
+import { copyFileSync, existsSync, symlinkSync } from "node:fs";
 import { extname, join } from "node:path";
 import { test } from "node:test";
 import * as doneClaim from "../done-claim-gate.ts";
@@ -70,6 +70,13 @@ for (const [name, theirs] of Object.entries({ "hooks/hooks.json": THEIRS, "setti
     }
   });
 }
+
+test("droid: if ours cannot be added beside theirs, they stay where 1.1.0 put them", async () => {
+  const { file, cli } = upgraded("1.1.0", "droid");
+  const theirFile = write(join(file, "../hooks/hooks.json"), THEIRS);
+  symlinkSync("/nowhere/backup", `${theirFile}.stop-gates.bak`);
+  assert.deepEqual([(await cli("install")).code, existsSync(file)], [1, true]);
+});
 
 test("droid: uninstall removes the empty file with which 1.1.0's went on hiding the older one", async () => {
   const { file, cli } = newUser("{}\n", "droid");
