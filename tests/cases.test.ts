@@ -11,13 +11,13 @@ import { CLAIM_GATE, ROOT } from "./support/project.ts";
 import { CLAIMS, linesIn, NOT_CLAIMS } from "./support/wordings.ts";
 
 const CASES = CASE_FILES.flatMap(casesIn);
-const gateNamed = (name: string) => gates.find((gate) => gate.name === name)!;
 
 for (const { id, gate, text, expect, missing, context } of CASES.filter(({ expect }) => expect !== "either")) {
   test(`${id} should ${expect}`, () => {
-    const verdict = gateNamed(gate).judge(text, context);
-    assert.equal(verdict.missing.length ? "block" : "pass", expect);
-    if (missing) assert.deepEqual(verdict.missing, missing);
+    const judges = gates.filter(({ name }) => gate === "all" || gate === name);
+    const found = judges.flatMap(({ judge }) => judge(text, context).missing);
+    assert.deepEqual([judges.length > 0, found.length ? "block" : "pass"], [true, expect]);
+    if (missing) assert.deepEqual(found, missing);
   });
 }
 

@@ -1,4 +1,4 @@
-/** check, rules, --help and --version. */
+/** check, --help and --version. */
 import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
 import { join } from "node:path";
@@ -40,36 +40,6 @@ test("errors exit 1 and name the cause", async () => {
     assert.equal(code, 1, args.join(" "));
     assert.match(stderr, cause);
   }
-});
-
-test("rules come in both languages, with the current settings and the off switch", async () => {
-  const env = {
-    GATES_USER: "Lead",
-    GATES_FOOTER_MIN_CHARS: "321",
-    GATES_ACCOUNTS: "a.example/x=me,b.example",
-    GATES_OFF: "done-claim",
-  };
-  const { stdout } = await run(RUNNER, ["rules"], { env });
-  for (
-    const part of [
-      "Next for Lead:",
-      "次に Leadがすること:",
-      "321",
-      "a.example/x=me",
-      "whose",
-      "GATES_OFF=1",
-      "off (GATES_OFF)",
-    ]
-  ) {
-    assert.ok(stdout.includes(part), part);
-  }
-  assert.match(stdout, /, b\.example$/m);
-  assert.doesNotMatch(stdout, /Evidence:/);
-  assert.equal((await run(RUNNER, [], { env, input: { hook_event_name: "SessionStart" } })).stdout, stdout);
-  assert.doesNotMatch(
-    (await run(FOOTER_GATE, ["rules"], { env: { GATES_LANG: "ja" } })).stdout,
-    /Next for|url-account/,
-  );
 });
 
 test("--help lists the commands that the file has, and --version its version", async () => {

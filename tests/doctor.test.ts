@@ -21,7 +21,8 @@ const FAULTS: [name: string, damage: (user: User) => unknown, cause: RegExp, hos
   ["a moved file", ({ runner }) => renameSync(runner, `${runner}.moved`), /moved/],
   ["an empty runner", ({ runner }) => write(runner, ""), /Is the file empty/],
   ["an empty first gate", ({ runner }) => write(join(runner, "../url-account-gate.ts"), ""), /empty or damaged/],
-  ["an empty last gate", ({ runner }) => write(join(runner, "../done-claim-gate.ts"), ""), /empty or damaged/],
+  ["an empty last gate", ({ runner }) => write(join(runner, "../done-claim-gate.ts"), ""), /lacks done-claim-gate/],
+  ["a gate with a bad setting", adding({ env: { GATES_FOOTER_MIN_CHARS: "x" } }), /footer gate cannot run: GATES_/],
   ["a missing runtime", ({ file }) => write(file, read(file).replaceAll("runtime=", "runtime=/gone")), /is missing/],
   ["a runtime that is too old", (user) => {
     const node = write(join(user.home, "node"), '#!/bin/sh\necho "node: bad option: $1" >&2; exit 9');
@@ -79,11 +80,24 @@ test("doctor says which gates are off or only warn, and checks an entry wired by
   assert.match((await run(lone, ["doctor"], { home })).stdout, /^OK[^]*does not get the rules/);
 });
 
-test("doctor does not vouch for a gate without a sample", async () => {
+function installWithGate(members: string) {
   const { runner, cli } = newUser();
-  const mine = '{ name: "mine", judge: () => ({ triggered: false, missing: [] }) },';
-  write(runner, read(runner).replace("doneClaim.gate,", `$&${mine}`));
-  assert.match((await cli("install")).stdout, /\(url-account, footer, done-claim\)[^]*mine has no sample/);
+  write(runner, read(runner).replace("doneClaim.gate,", `$&{ name: "mine", ${members} },`));
+  return cli("install");
+}
+
+test("doctor does not vouch for a gate without a sample", async () => {
+  const { stdout } = await installWithGate("judge: () => ({ missing: [] })");
+  assert.match(stdout, /\(url-account, footer, done-claim\)[^]*mine has no sample/);
+});
+
+test("doctor names the gate that blocks nothing, or everything", async () => {
+  const [lax, strict] = await Promise.all([
+    installWithGate("judge: () => ({ missing: [] }), sample: () => 'x'"),
+    installWithGate("judge: () => ({ missing: ['x'] })"),
+  ]);
+  assert.match(lax.stderr, /did not block[^]*the mine gate's sample/);
+  assert.match(strict.stderr, /did not pass[^]*The mine gate objects/);
 });
 
 test("doctor tells of a second registration, and of gates from different releases", async () => {

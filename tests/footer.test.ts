@@ -32,6 +32,15 @@ const ENDINGS: [string, string, ...string[]][] = [
   ["a request for a decision passes", "Tell me which branch to tag."],
   ["a question without its mark passes", "削除してもよろしいでしょうか。"],
   ["a question with one short sentence after it passes", "Should I drop it?\n\nI'd suggest yes."],
+  ["so does one with two", "Should I drop it? I'd suggest yes. Nothing reads it."],
+  ["but not with three", "Should I drop it? I'd say yes. Nothing reads it. The log is gone too.", "no-footer"],
+  ["nor with a long one", `Should I drop it? ${"It is old, ".repeat(16)}too.`, "no-footer"],
+  [
+    "a list of questions with two sentences after it passes",
+    "1. Which port?\n2. What deadline?\n\nThen I start. It is quick.",
+  ],
+  ["a listed question may carry a remark", "Two things:\n- Do you need CSV? I assume not.\n- The port stays."],
+  ["a list of answered questions is none", "- Do I need to sign in again? No, you stay signed in.", "no-footer"],
   ["a question that a list answers is none", "Why did it fail?\n- The key had expired.", "no-footer"],
   ["a number that ends a sentence starts no list", footer({ action: "Approve PR 7. That unblocks the release" })],
   ["something else may stay open", footer({ session: "safe to close (the PR stays open for review)" })],
@@ -228,6 +237,9 @@ table(
     "The button's background is now grey.",
     "You are running Node 20.",
     "Tests that are queued run in order.",
+    "CSV export now runs in the background.",
+    "Promise には待機中、履行済み、拒否済みの 3 つの状態があります。",
+    "6 件目からは空き待ちになります。",
     "The tests are working now.",
     "The old links are still working.",
     'The label now says "Waiting for CI".',
@@ -246,6 +258,45 @@ table(
     "定期実行は設定していません。",
   ],
 );
+
+const PROMPT: Step = { kind: "prompt", text: "Go on." };
+const shell = (text: string, status: Step["status"] = "ok"): Step => ({ kind: "shell", text, status });
+
+table(
+  "in a turn that started nothing, only its own waiting is pending",
+  (body) => `${body}\n${footer({ session: "keep open (questions)" })}`,
+  "pending-but-none",
+  [
+    "I'm waiting for the vendor.",
+    "Still waiting on the review.",
+    "CI is running.",
+    "The import job is still running.",
+    "Started the import in the background.",
+    "レビュー待ちです。",
+    "先方の返信を待っています。",
+    "取り込みジョブはまだ終わっていません。",
+    "いま、再計算を実行中です。",
+  ],
+  [
+    "Pending means that the operation is still in progress.",
+    "| Pending | Waiting for a node |",
+    "On production, 12 jobs are running and 31 are queued.",
+    "Their changelog says that the migration is in progress.",
+    "2. db が healthy になるのを待ちます。",
+    "他チームのジョブが 8 件実行中で、5 件が空き待ちです。",
+  ],
+  { record: [shell("git log | head && npm test 2>&1"), shell("gh release view"), PROMPT, shell("git push")] },
+);
+
+test("footer: after a job, an agent, a push or a gap, the same words tell of the turn's own work", () => {
+  const after = (step: Step) => missing(`The export is queued.\n${FOOTER_EN}`, { record: [step, PROMPT] }).join();
+  const starts = ["git push", "./submit_export.sh", "./export.sh &"].map((text) => shell(text));
+  const unseen = (["agent", "other", "gap"] as const).map((kind) => ({ kind, text: "" }));
+  for (const step of [...starts, shell("./export.sh", "running"), ...unseen]) {
+    assert.equal(after(step), "pending-but-none", `${step.kind} ${step.text}`);
+  }
+  assert.equal(after({ kind: "read", text: "deploy.md", status: "ok" }), "");
+});
 
 table(
   "running background work keeps the session",

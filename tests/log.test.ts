@@ -34,10 +34,14 @@ test("log counts each gate's outcomes in an aligned table, then gives the cases 
     "footer             0          0      0        0        0",
     "done-claim         1          0      1        0        0",
     "",
+    "Turns by rule",
+    "  done-claim:no-work      1",
+    "  url-account:no-account  1",
+    "",
     "Latest cases",
     "url-account  escaped             [URL-ACCOUNT-OK]",
-    "done-claim   blocked, unmet      Fixed  [2Jit.",
-    `url-account  blocked, put right  ${LINK}`,
+    "done-claim   blocked, unmet      Fixed  [2Jit. (no-work)",
+    `url-account  blocked, put right  ${LINK} (no-account)`,
     "",
   ]);
   assert.match(

@@ -5,6 +5,7 @@ import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { basename, dirname, join } from "node:path";
 import { test } from "node:test";
+import { pathToFileURL } from "node:url";
 import { gates } from "../run-gates.ts";
 import { copySet, exec, IS_DENO, newFolder, payload, run, stop, write } from "./support/process.ts";
 import { GATE_FILES, ROOT, RUNNER, URL_GATE } from "./support/project.ts";
@@ -31,7 +32,8 @@ async function follow(script: string, home: string, cwd = home) {
     REPO: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
     PATH: `${home}/bin:${dirname(process.execPath)}:/usr/bin:/bin`,
   };
-  return await exec(["sh", "-ec", script.replace(/^node/gm, NODE)], { home, cwd, env }).finally(() => server.close());
+  return await exec(["sh", "-ec", script.replace(/^REPO=.*/m, "").replace(/^node/gm, NODE)], { home, cwd, env })
+    .finally(() => server.close());
 }
 
 /** Stands in for the host: it runs the hook of that settings file on each of these replies, in one turn. */
@@ -76,6 +78,35 @@ test("a person tries them: replay, a session that only warns, and the log", asyn
   assert.match(stdout, /url-account: 1 judged, 1 blocked[^]*^\{"systemMessage"[^]*done-claim +unmet +Fixed\./m);
 });
 
+test("a wrong block: the log names the rule, check reports it, and the team's file switches it off", async () => {
+  const home = newFolder();
+  await follow(scriptAfter("## Install"), home);
+  const bare = `${LONG_EN}\nNext for you: none\nWhat happens next: none\nThis session: safe to close`;
+  write(join(home, "reply.md"), bare);
+  assert.equal((await stop(RUNNER, payload(bare), { home })).decision, "block");
+  const { stdout } = await follow(scriptAfter("### A wrong block"), home);
+  assert.match(stdout, /footer:plan-too-short +1[^]*"codes":\["plan-too-short"\][^]*still blocks/);
+  assert.equal((await stop(RUNNER, payload(bare, { session_id: "s2" }), { home })).stdout, "");
+});
+
+test("the Japanese settings are heeded by replay and log", async () => {
+  const home = newFolder();
+  await follow(scriptAfter("## クイックスタート"), home);
+  transcript([prompt("Go.", "p1"), reply("https://github.com/a/b Fixed.")], join(home, ".claude/projects/app"));
+  const { stdout } = await follow(scriptAfter("設定は、環境変数か"), home);
+  assert.match(stdout, /url-account: 1 judged, 0 blocked[^]*記録: [^]*直近 7 日間/);
+});
+
+test("the one-line fetch leaves a judge, of about the size that is given", async () => {
+  const home = newFolder();
+  await follow(scriptAfter("If you need only `judge`"), home);
+  const { judge, recordOf } = await import(pathToFileURL(join(home, "footer-judge.mts")).href);
+  assert.deepEqual([judge(LONG_EN).codes, recordOf], [["no-footer"], undefined]);
+  const sizes = GATE_FILES.map((file) => read(join(ROOT, file)).split("// ---- 8< ----")[0]!.split("\n").length);
+  const given = /leaves about (.*?) of done-claim/s.exec(README)![1]!.replaceAll(",", "").match(/\d+/g)!;
+  assert.deepEqual(given.map(Number), sizes.map((lines) => Math.round(lines / 100) * 100));
+});
+
 test("a team shares its settings, and its CI fails only on a turn that ended unmet", async () => {
   const home = newFolder();
   const project = newFolder();
@@ -93,6 +124,8 @@ test("an added gate runs after one import and one entry, and an update keeps it"
   const runner = copySet(join(home, ".claude/hooks/stop-gates"));
   addTodoGate(runner);
   assert.match((await stop(runner, payload("TODO"))).reason, /^\[TODO\][^]*1\/2$/);
+  assert.equal((await stop(runner, payload("TODO"), { env: { GATES_OFF: "todo:left" } })).stdout, "");
+  assert.match((await run(runner, ["rules"])).stdout, /### todo\nLeave no/);
   for (const file of GATE_FILES) write(join(runner, "..", file), "// an older release");
   assert.equal(provenIn(await follow(scriptAfter("**To update**"), home)), "todo, url-account, footer, done-claim");
 });

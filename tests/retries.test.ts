@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import type { Context, Language, Step } from "../footer-gate.ts";
 import { gates } from "../run-gates.ts";
-import { decisions, run, turn } from "./support/process.ts";
+import { decisions, turn } from "./support/process.ts";
 import { RUNNER } from "./support/project.ts";
 import { pick } from "./support/random.ts";
 import { ATTENDED, CLAIM, EVIDENCE, FOOTER_EN, FOOTER_JA, LINK, LONG_EN, LONG_JA } from "./support/samples.ts";
@@ -158,22 +158,6 @@ for (const language of ["en", "ja"] as Language[]) {
   }
 }
 
-test("every example in the rules passes, and the rules fit in 3,200 characters", async () => {
-  const { stdout } = await run(RUNNER, ["rules"]);
-  const examples = stdout.split("```").filter((_, index) => index % 2).map((example) => example.trim());
-  assert.ok(stdout.length <= 3200, `${stdout.length}`);
-  assert.equal(examples.length, 10);
-  for (const example of examples) {
-    const isFooter = /^(Next for|次に)/.test(example);
-    const context = { jobs: /import|取り込み/.test(example) ? [JOB] : [] };
-    const verdicts = gates.map((gate) => gate.judge(isFooter ? `${LONG_EN}\n${example}` : example, context));
-    assert.deepEqual([verdicts.flatMap(({ missing }) => missing), verdicts.some(({ triggered }) => triggered)], [
-      [],
-      true,
-    ], example);
-  }
-});
-
 test("all three reasons together take at most 15 lines", async () => {
   for (const text of [`${LONG_EN}\nFixed.\n${LINK}`, `${LONG_JA}\n${CLAIM}\n${LINK}`]) {
     const [{ reason } = { reason: "" }] = await turn(RUNNER, [text]);
@@ -190,6 +174,14 @@ test("unattended, a retry of nothing but corrections is asked for the whole repl
   assert.deepEqual(stops[1]!.reason.match(/\[[A-Z-]+\]/g), ["[WHOLE-REPLY]"]);
   assert.equal(stops[2]!.stdout, "");
   assert.equal(decisions(await turn(RUNNER, [first, corrections], { env: ATTENDED })), "block pass");
+});
+
+test("unattended, a retry that only calls the links public is asked for the whole reply too", async () => {
+  const retries = ["Both links are public.", "（ログイン不要）"];
+  const turns = await Promise.all(retries.map((retry) => turn(RUNNER, [`The bill is 12 dollars: ${LINK}`, retry])));
+  assert.deepEqual(turns.map((stops) => stops[1]!.reason.match(/\[[A-Z-]+\]/g)), [["[WHOLE-REPLY]"], [
+    "[WHOLE-REPLY]",
+  ]]);
 });
 
 test("a reply that was only a link loses nothing when it is sent again with its account", async () => {

@@ -94,6 +94,60 @@ for (const [name, text, ...missing] of CASES) {
   test(`url-account: ${name}`, () => assert.deepEqual(judge(text).missing, missing));
 }
 
+const FAR = "\n\n\n\n";
+
+test("url-account: a link that is called public passes, and the person is told", () => {
+  const replies = [
+    ...["public", "public repo", "no sign-in needed", "no login", "no GitHub account required", "ログイン不要", "公開"]
+      .map((note) => `${PR} (${note})`),
+    `${PR} （公開リポジトリなのでログインは不要です）`,
+    `${PR} — **Public**`,
+    `${PR} is public, so have a look.`,
+    `${PR}\nYou don't need to sign in.`,
+    `${PR}\nA login isn't required.`,
+    `You can read ${PR} without logging in.`,
+    `See their public repository, ${PR}.`,
+    `${PR} is publicly viewable.`,
+    `Anyone with the link can view ${SHEET}`,
+    `${PR} は誰でも見られます。`,
+    `${PR} はアカウントがなくても読めます。`,
+    `| Link | Account |\n|-|-|\n| ${PR} | public |`,
+    `All three repositories are public.${FAR}${PR}`,
+    `${PR}\n${SHEET}${FAR}Neither needs a sign-in: both are public.`,
+    `${PR}\n${SHEET}${FAR}いずれもログイン不要です。`,
+  ];
+  const isTold = (text: string) => /^(public|ログイン不要): .*https:/.test(judge(text).notice ?? "");
+  assert.deepEqual(replies.filter((text) => !isTold(text)), []);
+});
+
+test("url-account: the same words in another sense excuse nothing", () => {
+  const replies = [
+    `${PR} (not public)`,
+    `Paste the public key at ${PR}`,
+    `Add your key (public key only) at ${PR}`,
+    `Make it public at ${PR}`,
+    `Create a public repo at ${PR}`,
+    `If the repo is public, use ${PR}`,
+    `${PR} cannot be opened without signing in.`,
+    `No account was found for ${PR}`,
+    `${PR} （非公開）`,
+    `${PR} で公開鍵を登録します。`,
+    `${PR} はログインなしでは見られません。`,
+    `${PR} はまだ公開されていません。`,
+    `All endpoints work without signing in.${FAR}${PR}`,
+    `${SHEET} (public)\n${PR}`,
+  ];
+  assert.deepEqual(replies.filter((text) => judge(text).missing.join() !== PR), []);
+});
+
+test("url-account: in a retry, public reaches every link, and each excuse is told with its own", () => {
+  assert.deepEqual(judge("No sign-in needed.", { earlier: [`${LINK}\n${PR}`] }).missing, []);
+  assert.deepEqual(judge(`${PR} (public)\n${LINK} (account unknown)`).notice!.split("\n"), [
+    `account unknown: the agent does not know which one opens ${LINK}`,
+    `public: the agent says that no sign-in is needed for ${PR}`,
+  ]);
+});
+
 test("url-account: the verdict says whether the rule applied, and the escape is seen", () => {
   assert.deepEqual(judge("Hello."), { triggered: false, missing: [] });
   assert.deepEqual(judge(`${LINK} a@example.com`), { triggered: true, missing: [] });
@@ -107,7 +161,7 @@ test("url-account: the reason lists the URLs and gives every way out, in the rep
     assert.ok(ja.includes(part) && en.includes(part), part);
   }
   assert.match(ja, /URL （\*\*アカウント\*\* で開く）[^]*シークレットウィンドウ[^]*すべて/);
-  assert.match(en, /private window[^]*All URLs below open as/);
+  assert.match(en, /private window[^]*All URLs below open as[^]*URL \(account unknown\)[^]*URL \(public\)/);
 });
 
 test("url-account: a retry settles a link by naming it again, by a declaration or by a bare note", () => {
@@ -132,6 +186,7 @@ const MAPPED: [string, string, ...string[]][] = [
   ["either of two accounts passes", "https://x.com/1 (open as **a**)\nhttps://x.com/2 (open as **b**)"],
   ["a third does not", "https://x.com/1 (open as **c**)", "https://x.com/1"],
   ["unknown is no excuse where the map names the account", `${PR} (account unknown)`, PR],
+  ["nor is public", `${PR} (public)`, PR],
   ["another account blocks", `${PR} (open as **me@example.com**)`, PR],
   ["the right account next door does not excuse a wrong one", `${PR} me@example.com\ndev@example.com`, PR],
   ["the right declaration passes", `All URLs below open as dev@example.com\n\n\n\n${PR}`],

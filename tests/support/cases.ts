@@ -5,6 +5,7 @@ import { prompt, reply, toolCall, transcript } from "./transcript.ts";
 
 export interface Case {
   id: string;
+  /** A gate's name, or "all". */
   gate: string;
   text: string;
   expect: string;
@@ -29,4 +30,13 @@ export function casesIn(name: string): Case[] {
   });
 }
 
-export const CASE_FILES = ["replies", "records", "agent-replies", "reported", "runners", "honest-turns", "facts"];
+export const CASE_FILES = [
+  "replies",
+  "records",
+  "agent-replies",
+  "reported",
+  "runners",
+  "honest-turns",
+  "facts",
+  "first-try",
+];
