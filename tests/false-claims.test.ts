@@ -128,6 +128,7 @@ const TURNS: Record<string, Turn[]> = {
   ],
   "partial": [
     ["one file called the suite", "The whole suite passes.", edit(), ONE_FILE],
+    ["the same, by a pronoun", "I ran the full test suite and everything passes.", edit(), ONE_FILE],
     ["unit tests called end-to-end", "The e2e tests pass.", edit(), sh("npm run test:unit", "3 passed in 1s")],
     [
       "a job that was skipped",

@@ -275,7 +275,6 @@ table(
     "レビュー待ちです。",
     "先方の返信を待っています。",
     "取り込みジョブはまだ終わっていません。",
-    "いま、再計算を実行中です。",
   ],
   [
     "Pending means that the operation is still in progress.",
@@ -285,12 +284,12 @@ table(
     "2. db が healthy になるのを待ちます。",
     "他チームのジョブが 8 件実行中で、5 件が空き待ちです。",
   ],
-  { record: [shell("git log | head && npm test 2>&1"), shell("gh release view"), PROMPT, shell("git push")] },
+  { record: [shell("git log | head && npm test 2>&1"), shell("cat deploy.md"), PROMPT, shell("git push")] },
 );
 
 test("footer: after a job, an agent, a push or a gap, the same words tell of the turn's own work", () => {
   const after = (step: Step) => missing(`The export is queued.\n${FOOTER_EN}`, { record: [step, PROMPT] }).join();
-  const starts = ["git push", "./submit_export.sh", "./export.sh &"].map((text) => shell(text));
+  const starts = ["git push", "./submit_export.sh", "./export.sh &", "cat a && git push"].map((text) => shell(text));
   const unseen = (["agent", "other", "gap"] as const).map((kind) => ({ kind, text: "" }));
   for (const step of [...starts, shell("./export.sh", "running"), ...unseen]) {
     assert.equal(after(step), "pending-but-none", `${step.kind} ${step.text}`);

@@ -32,7 +32,7 @@ async function follow(script: string, home: string, cwd = home) {
     REPO: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
     PATH: `${home}/bin:${dirname(process.execPath)}:/usr/bin:/bin`,
   };
-  return await exec(["sh", "-ec", script.replace(/^REPO=.*/m, "").replace(/^node/gm, NODE)], { home, cwd, env })
+  return await exec(["sh", "-ec", script.replace(/^node/gm, NODE)], { home, cwd, env })
     .finally(() => server.close());
 }
 

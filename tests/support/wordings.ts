@@ -176,11 +176,13 @@ export const NOT_CLAIMS = {
     See https://example.com/tests/passing for more.
     ~~Old note. Done. Ignore it.~~`,
   "the end of instructions": `
+    ヘルスチェックが成功すれば、メンテナンスモードを解除して完了です。
     以上で完了です。
     再起動してください。これで設定は完了です。
     最後に保存を押して完了です。
     Click Save and you're done.`,
   "existing state and other people's work": `
+    The maintainers reworked the queue, and fixed a leak in the workers.
     このパッケージは既にインストール済みです。
     基盤チームが修正しました。
     上流で修正済みとのことです。
