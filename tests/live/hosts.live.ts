@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { run } from "../support/process.ts";
 import { RUNNER } from "../support/project.ts";
-import { CLAIM, LINK } from "../support/samples.ts";
+import { CLAIM, FOOTER_EN, LINK, LONG_EN } from "../support/samples.ts";
 import { HOSTS } from "./hosts.ts";
 import { headless } from "./session.ts";
 
@@ -43,6 +43,24 @@ for (const [host, { shell }] of Object.entries(HOSTS)) {
   test(`${host}: [NO-GATES] in the prompt lets the turn through`, async () => {
     const { blocks, heard } = await headless(host, [LINK], { prompt: "Just the link. [NO-GATES]" });
     assert.deepEqual([blocks(), heard.length], [[], 1]);
+  });
+
+  test(`${host}: a rule that is off passes, the gate's others hold, and log counts them`, async () => {
+    const withFooter = (session: string) =>
+      `${LONG_EN}\nNext for you: none\nWhat happens next: none\nThis session: ${session}`;
+    const { blocks, options } = await headless(host, [withFooter("keep open"), withFooter("safe to close")], {
+      env: { GATES_OFF: "footer:plan-too-short" },
+    });
+    const { codes } = JSON.parse((await run(RUNNER, ["log", "--json"], options)).stdout);
+    assert.deepEqual([blocks(), codes], [["1/2"], { "footer:no-reason": 1 }]);
+  });
+
+  test(`${host}: a description and a public link pass after a look`, async () => {
+    const { blocks, heard } = await headless(host, [
+      shell("ls"),
+      `${LONG_EN} Pending means that the operation is still in progress. https://github.com/a/b (public)\n${FOOTER_EN}`,
+    ]);
+    assert.deepEqual([blocks(), heard.length], [[], 2]);
   });
 
   test(`${host}: an agent that switches the gates off in the team's file is in the log`, async () => {
