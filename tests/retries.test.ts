@@ -184,6 +184,10 @@ test("unattended, a retry that only calls the links public is asked for the whol
   ]]);
 });
 
+test("an answer that drops the link, and speaks of what is public, is a whole reply", async () => {
+  assert.equal(decisions(await turn(RUNNER, [`It is private: ${LINK}`, "The repo is not public."])), "block pass");
+});
+
 test("a reply that was only a link loses nothing when it is sent again with its account", async () => {
   assert.equal(decisions(await turn(RUNNER, [`See ${LINK}`, `${LINK} (open as **ops**)`])), "block pass");
 });
