@@ -31,7 +31,7 @@ const FAULTS: [name: string, damage: (user: User) => unknown, cause: RegExp, hos
   }, /too old/],
   ["a hook that says nothing", (user) => useRuntime(user, "/bin/true"), /did not block a bad reply: it said nothing/],
   ["a hook that blocks everything", ({ file }) => {
-    const command = `echo '{"reason":"[URL-ACCOUNT][FOOTER][DONE-CLAIM]"}' # /run-gates.ts`;
+    const command = `: /run-gates.ts; echo '{"reason":"[URL-ACCOUNT][FOOTER][DONE-CLAIM]"}'`;
     write(file, { hooks: { Stop: [{ hooks: [{ command }] }] } });
   }, /did not pass a good reply/],
   ["an unwritable state folder", adding({ env: { GATES_STATE_DIR: "/dev/null/x" } }), /dev\/null/],
