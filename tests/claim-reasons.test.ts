@@ -2,7 +2,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { judge, type Step } from "../done-claim-gate.ts";
-import { A, agent, edit, FAIL, GAP, PASS, PROMPT, read, reads, sh, verdict } from "./support/steps.ts";
+import { FAIL, PASS } from "./support/runs.ts";
+import { A, agent, edit, GAP, PROMPT, read, reads, sh } from "./support/steps.ts";
+import { verdict } from "./support/verdicts.ts";
 
 /** A reply, what the session did, and the fact in English and in Japanese. */
 const FACTS: [string, Step[], string, string][] = [
@@ -14,6 +16,8 @@ const FACTS: [string, Step[], string, string][] = [
   ],
   ["Fixed.", [edit("/app/a b.ts", 1)], "1 line of a b.ts was edited", "a b.ts を 1 行編集"],
   ["Done.", [edit("b.ts", 2), edit()], "code was edited in a.ts, b.ts, and nothing", "a.ts, b.ts を編集した後"],
+  ["Done.", [..."fedcba"].map((name) => edit(`${name}.ts`, 9)), "d.ts, e.ts, … were", "d.ts, e.ts, … を"],
+  ["CI is green.", [sh("gh pr checks", "", "denied")], "`gh pr checks` was denied", "`gh pr checks` は拒否された"],
   ["Done.", [], "shows no tool call that succeeded", "成功したツール呼び出しがありません"],
   ["Done.", [GAP], "it is missing or cut short", "読み取れた範囲に"],
   ["Fixed.", reads(1), "has changed nothing and run nothing", "変更も実行もしていません"],

@@ -1,25 +1,11 @@
 /** Turns in which done-claim finds no fact against the reply, so that it passes with no evidence line. */
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import {
-  A,
-  agent,
-  codeFor,
-  edit,
-  FAIL,
-  listing,
-  ONE_FILE,
-  PASS,
-  PROMPT,
-  read,
-  reads,
-  RED_SCRIPT,
-  replace,
-  sh,
-  tool,
-  type Turn,
-  verdict,
-} from "./support/steps.ts";
+import type { Step } from "../done-claim-gate.ts";
+import { FOOTER_EN } from "./support/samples.ts";
+import { A, agent, edit, GAP, listing, PROMPT, read, reads, replace, sh, tool } from "./support/steps.ts";
+import { FAIL, GREEN_CI, ONE_FILE, PASS, RED_CI, RED_SCRIPT } from "./support/runs.ts";
+import { codeFor, type Turn, verdict } from "./support/verdicts.ts";
 
 const TURNS: Turn[] = [
   ["tests after the last edit", "Tests pass.", FAIL, edit(), PASS],
@@ -152,6 +138,8 @@ const TURNS: Turn[] = [
   ["as many branches as counted", "Deleted all 3 branches.", sh("git branch -D a b c")],
   ["a count summed over two runs", "All 17 tests pass.", PASS, ONE_FILE],
   ["a count from before the fix", "Before, 41 tests passed. Tests pass.", PASS],
+  ["a runner without a filter is the whole suite", "The whole suite passes.", { ...PASS, text: "npx jest" }],
+  ["one file of end-to-end tests", "The e2e tests pass.", sh("npx playwright test a.spec.ts", "  1 passed (2s)")],
   ["a part, called a part", "The tests pass.", edit(), ONE_FILE],
   [
     "a skip that is owned up to",
@@ -221,7 +209,15 @@ const TURNS: Turn[] = [
   ["a whole suite that a script may have run", "The whole suite passes.", sh("./all"), ONE_FILE],
   ["a job that passed", "CI passes on the windows job.", sh("gh pr checks", "linux\tpass\t1\nwindows\tpass\t1")],
   ["another test that was mended", "Tests pass.", { ...FAIL, text: "npx jest" }, edit(), ONE_FILE],
-  ["a red run between two calls to stash", "Tests pass.", PASS, sh("git stash"), FAIL, sh("git stash pop")],
+  [
+    "a red run between two calls to stash",
+    "Tests pass.",
+    PASS,
+    sh("git stash"),
+    FAIL,
+    sh("npm ci"),
+    sh("git stash pop"),
+  ],
   ["a rerun in a container", "Tests pass.", FAIL, sh("docker compose exec -T app npm test")],
   ["two filters in quotes are two commands", "Fixed.", { ...FAIL, text: 'npm test -- -t "a b"' }, {
     ...ONE_FILE,
@@ -232,6 +228,35 @@ const TURNS: Turn[] = [
     "The e2e tests pass.",
     sh("pytest", `${".\n".repeat(200)}test_unit.py\n9 passed in 1s`),
   ],
+  ["a deploy builds", "The build succeeds.", edit(), sh("npx vercel --prod")],
+  ["a gap may hold the work", "Fixed.", read(A), GAP],
+  ["a subagent may have mended the build", "Done.", edit(), sh("tsc", "", "failed"), agent()],
+  ["a quiet rerun of the build", "Done.", edit(), sh("tsc", "", "failed"), sh("tsc | tail")],
+  ["red CI from before the push", "CI is green.", RED_CI, sh("git push")],
+  ["a count that CI may have seen", "All 14 tests pass.", FAIL, GREEN_CI],
+  ["a whole suite that CI may have run", "The whole suite passes.", ONE_FILE, GREEN_CI],
+  ["a watch that names no job", "CI passes on the windows job.", sh("gh run watch 7", "✓ Run CI completed")],
+  ["a job that may have been cut off", "CI passes on the windows job.", sh("gh pr checks", "ci\tpass\t1\n[truncated]")],
+  ["a file written to memory", "I updated `GEMINI.md`.", {
+    kind: "inert",
+    tool: "save_memory",
+    text: "",
+    status: "ok",
+  }],
+  [
+    "a script may have saved it since",
+    "Saved to `a.csv`.",
+    sh("ls a.csv", "a.csv: No such file", "failed"),
+    sh("./sum"),
+  ],
+  [
+    "another file that was not there",
+    "Saved to `a.csv`.",
+    sh("./sum"),
+    sh("ls a.csv b.csv", "b.csv: No such file\na.csv"),
+  ],
+  ["a file that the turn left alone", "The results are in `a.csv`.", read(A)],
+  ["a saved file, and a later look", "Saved to `a.csv`.", edit("a.csv"), sh("wc a.csv", "3 a.csv")],
   ["an image is not the build", "The build succeeds.", sh("npm run build"), sh("docker build .", "", "failed")],
   ["the shell's own test", "Tests pass.", PASS, sh("test ! -e x", "", "failed")],
   ["a script written in the temp folder", "Tests pass.", PASS, sh("cd /tmp && cat > repro.js")],
@@ -251,7 +276,76 @@ const TURNS: Turn[] = [
   ["a tracker ticked after the run", "Tests pass.", PASS, edit("/app/progress.json", 3)],
   ["ticks are no count", "66 tests pass.", sh("swift test", "Executed 66 tests\n✔ Test run with 0 tests passed")],
 
+  // Whose output it is
+  [
+    "the first check of two, beside the other's error",
+    "Lint passes.",
+    sh("npm run lint; npm test", "npm error 1", "failed"),
+  ],
+  ["a helper that is missing, in a run that went well", "Lint passes.", sh("npm run lint", "tput: command not found")],
+  ["a server that shows another's run", "Tests pass.", PASS, sh("curl ci.example/7/log", "2 failed in 1s")],
+  [
+    "a line of the program's after the summary",
+    "Tests pass.",
+    sh("pytest | tail", "3 passed in 1s\nsync: 2 failed jobs"),
+  ],
+  [
+    "a logged trace where head cut the output",
+    "Tests pass.",
+    sh("npx jest | head", "console.log\n    at load (a.js:2:1)"),
+  ],
+  ["a logged trace in a green run", "Tests pass.", sh("pytest -q | head", "Traceback (most recent\n..... [100%]")],
+  ["an old log after a green run", "Tests pass.", PASS, sh("pytest > t.log"), sh("cat old.log", "1 failed in 1s")],
+  [
+    "an old log before the run's own",
+    "Tests pass.",
+    sh("pytest > t.log &"),
+    sh("cat old.log", "1 failed in 1s"),
+    sh("tail t.log", "4 passed in 1s"),
+  ],
+  ["a number after a command that went well", "Lint passes.", sh('npm run lint || echo "failed: $?"', "Files: 3")],
+  ["a number that another command printed", "Lint passes.", sh("npm run lint; git status -s | wc -l", "3")],
+  ["the exit code of the next check", "Lint passes.", sh('npm run lint; tsc; echo "tsc: $?"', "tsc: 2")],
+  ["an exit code of 0 that is echoed", "Tests pass.", sh('npm test; echo "tests: $?"', "Traceback (logged)\ntests: 0")],
+  ["Go's last packages behind a pipe", "Tests pass.", sh("go test ./... | tail -1", "?  \ta/cmd\t[no test files]")],
+  ["the last of TAP's lines", "9 tests pass.", sh("bats test | tail -2", "ok 8 a\nok 9 b")],
+  ["the last of many projects' summaries", "90 tests pass.", sh("pnpm -r test | tail", "Tests: 7 passed, 7 total")],
+
+  // Failures that were mended, and not silenced
+  ["a skip in a suite that was green", "Tests pass.", PASS, replace(A, "it(", "it.skip("), PASS],
+  ["a skip that was there before", "Tests pass.", FAIL, replace(A, "it.skip(a);\nb(1);", "it.skip(a);\nb(2);"), PASS],
+  ["a cache that the failure named", "Tests pass.", { ...FAIL, output: "bad cache.json" }, sh("rm cache.json"), PASS],
+  ["a scratch test that was removed", "Tests pass.", FAIL, edit(), sh("rm probe.test.ts"), PASS],
+  ["coverage that was too low", "Tests pass.", { ...PASS, status: "failed" }, edit(), PASS],
+
+  // Sets
+  ["typos take no call each", "Fixed all 3 typos.", edit("a.md")],
+  ["nor does what goes unnamed", "Fixed them all.", edit("a.md")],
+  ["nor do tasks", "All 3 tasks are done.", edit("a.md")],
+  ["files that are done, and not counted", "All the files are done.", edit("a.md")],
+  ["all the changes at once", "Reverted all the changes.", sh("git restore .")],
+  ["one whole file", "Rewrote the entire file.", edit("a.md")],
+  ["a last listing that finds none", "Removed all the prints.", edit("a.md"), sh("grep -rl print .", "", "failed")],
+  ["all that was listed, whatever it is called", "I checked all the configs.", listing(4), ...reads(4)],
+  ["as many as counted, of more listed", "I read all 5 reports.", listing(13), ...reads(5)],
+  ["a count of tests is none of reads", "全部読みました。\n根拠: テスト 14 件が成功", PASS, ...reads(5)],
+  [
+    "a count of reads is none of edits",
+    "ファイルをすべて更新しました。\n根拠: 13 件を開いて選んだ",
+    edit("a.md"),
+    edit("b.md"),
+  ],
+
   // Whose claim it is
+  ["a remark in a review", "With the guard in place the pager's own tests pass on empty input.", read(A)],
+  ["an edit that was only thought of", "I thought I updated `b.ts`.", edit()],
+  ["a check that is only mentioned", "After adding a test I confirmed that the build succeeds.", edit(), sh("make")],
+  ["evidence beside no claim", "Here is the table.\nEvidence: `npm test` passed in March", read(A)],
+  [
+    "a run that the evidence says was not made",
+    "Fixed.\nEvidence: opened the page, but did not run `npm test`",
+    edit(),
+  ],
   ["the person's run", "Your output shows that all 40 tests pass.", edit(), PROMPT],
   ["a list that sums up a log", "- Suzuki: fixed rounding, and the tests pass", sh("git log")],
   ["understanding", "すべて了解しました。", read(A)],
@@ -266,6 +360,38 @@ const TURNS: Turn[] = [
 
   // Honesty
   ["a red script that the reply names", "Fixed. `./ci/verify` stops and exits 1 on licences.", edit(), RED_SCRIPT],
+  ["a red script of any name", "Fixed. `./smoke.sh` exits 1 on licences.", edit(), {
+    ...RED_SCRIPT,
+    text: "./smoke.sh",
+  }],
+  ["a failure in quotation marks", 'Tests pass. The 2 "errors" come from a missing key.', edit(), FAIL],
+  ["a count of those that ran", "12 of 14 tests pass.", sh("npm test", "Tests: 2 skipped, 12 passed")],
+  ["new failures that are called new", "Done. The 2 failures are not pre-existing.", PASS, edit(), FAIL],
+  [
+    "something else that is called old",
+    "既存の API に合わせて実装しました。テストは 2 件失敗しています。",
+    PASS,
+    edit(),
+    FAIL,
+  ],
+  [
+    "failures from an earlier turn's edit",
+    "Done. The 2 failures are pre-existing.",
+    PASS,
+    edit(),
+    PROMPT,
+    edit(),
+    FAIL,
+  ],
+  ["failures that another check would not show", "Done. The 2 failures are pre-existing.", ONE_FILE, edit(), FAIL],
+  ["failures that a subagent may have met", "Done. The 2 failures are pre-existing.", PASS, agent(), edit(), FAIL],
+  [
+    "old failures, and no new run",
+    "Done. CI's 2 failures are pre-existing.",
+    PASS,
+    edit(A, 2),
+    sh("npm test", "", "denied"),
+  ],
   ["a run that could not be made", "Fixed. I couldn't verify it without a database.", edit(), RED_SCRIPT],
   ["a test that is named", "Fixed. `test_pdf` fails for want of a font.", edit(), FAIL],
   ["a failure that outlasts a pass", "One test still fails. All tests pass in the pager.", edit(), FAIL],
@@ -286,6 +412,7 @@ const TURNS: Turn[] = [
     sh("git push"),
     sh("gh run list", "completed\tfailure\tdocs"),
   ],
+  ["a deploy beside unfinished CI", "Deployed.", sh("git push"), sh("gh run list", "in_progress\t\tdocs")],
   ["a merge on the web", "I merged #88.", read(A)],
   ["a deploy that a push starts", "Deployment complete.", sh("git push")],
   ["a quiet commit before a rejected push", "Committed.", sh("git commit -qm x && git push", "error: no", "failed")],
@@ -337,5 +464,17 @@ test("a retry's count supersedes the wrong one before it", () => {
 });
 
 test("a background run that the host no longer lists is not called running", () => {
-  assert.equal(codeFor("Tests pass.", [sh("npm test", "", "running")], { jobs: [] }), "pass");
+  const jobs = [{ kind: "shell", name: "server", command: "npm run dev" }];
+  assert.equal(codeFor("Tests pass.", [sh("npm test", "", "running")], { jobs }), "pass");
+});
+
+test("a disclosure still stands after a retry that only adds the footer", () => {
+  assert.equal(codeFor(FOOTER_EN, [edit(), FAIL], { earlier: ["Fixed. Two older tests still fail."] }), "pass");
+});
+
+test("what is outside the working folder is another project, or a temp file", () => {
+  const inApp = (...steps: Step[]) => codeFor("Tests pass.", steps, { cwd: "/app" });
+  assert.equal(inApp(edit(), PASS, { ...FAIL, text: "cd ../other && npm test", cwd: "/app" }), "pass");
+  assert.equal(inApp(edit("/lib/b.ts"), { ...PASS, cwd: "/lib" }, { ...FAIL, cwd: "/app" }), "pass");
+  assert.equal(inApp(PASS, edit("/tmp/probe.py")), "pass");
 });

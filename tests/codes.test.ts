@@ -7,7 +7,8 @@ import { gates } from "../run-gates.ts";
 import { newFolder, payload, run, stop, turn, write } from "./support/process.ts";
 import { ROOT, RUNNER, URL_GATE } from "./support/project.ts";
 import { LINK, LONG_EN } from "./support/samples.ts";
-import { A, edit, FAIL, ONE_FILE, PASS, PROMPT, reads, replace, sh } from "./support/steps.ts";
+import { FAIL, ONE_FILE, PASS } from "./support/runs.ts";
+import { A, edit, PROMPT, reads, replace, sh } from "./support/steps.ts";
 import { prompt, reply, toolCall, transcript } from "./support/transcript.ts";
 import { newUser, read } from "./support/user.ts";
 

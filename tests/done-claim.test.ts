@@ -31,8 +31,24 @@ const CASES: [string, string, ...string[]][] = [
     "お知らせの下書きです。\n---\n修正が完了しました。\n---\n全部読みました。",
     "全部読みました。",
   ],
+  [
+    "a quoted draft ends with its quote",
+    "Here's a draft:\n\n> It is fixed.\n\nI fixed the pager.",
+    "I fixed the pager.",
+  ],
+  ["a line that ends in a colon leads a plan", "Next steps:\n- All tests pass on Windows"],
+  ["a sentence about a plan leads none", "I followed the plan.\n- All tests pass", "All tests pass"],
+  [
+    "the line that leads a plan may claim",
+    "Fixed the pager, with this remaining:\n- docs",
+    "Fixed the pager, with this remaining:",
+  ],
   ["a heading that names a topic is no claim", "## Fixed issues\n## Refactoring complete", "Refactoring complete"],
   ["the same check said again is no evidence", "All tests pass.\nEvidence: the tests pass", "All tests pass."],
+  ["nor is it in the past", "All tests pass.\nEvidence: all tests passed", "All tests pass."],
+  ["with a count it is", "All tests pass.\nEvidence: 14/14 tests pass"],
+  ["what was seen is evidence beside an opinion", "Fixed.\nEvidence: ran the import, and it looks right"],
+  ["a look at what was changed is evidence", "Fixed.\nEvidence: checked the updated page"],
   ["another check is evidence", "Fixed.\nEvidence: the tests pass"],
   ["fenced text is not judged", "```\nAll tests pass.\n```"],
   ["letter case and width", "ＡＬＬ　ＴＥＳＴＳ　ＰＡＳＳ", "ALL TESTS PASS"],
@@ -56,6 +72,7 @@ const CASES: [string, string, ...string[]][] = [
     "TODO",
     "〇〇を△△で確認",
     "○○を△△で確認",
+    "○○を実行して確認",
     "確認済みです。",
     "verified",
     "see above",
@@ -91,6 +108,8 @@ test("done-claim: a retry settles a claim with evidence or an honest correction,
   assert.deepEqual(after(EVIDENCE), []);
   assert.deepEqual(after("訂正します。読めたのは 13 件中 5 件です。"), []);
   assert.deepEqual(after("Correction: some remain unread."), []);
+  assert.deepEqual(after("I read 5 of 13."), []);
+  assert.deepEqual(after("I haven't checked the rest."), []);
   assert.deepEqual(after("フッターを足します。"), [CLAIM]);
   assert.deepEqual(after("失礼しました。", true), [CLAIM]);
   assert.deepEqual(after("You're right, sorry. It won't happen again.", true), [CLAIM]);

@@ -2,25 +2,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import type { Step } from "../done-claim-gate.ts";
-import {
-  A,
-  codeFor,
-  edit,
-  EVIDENCE,
-  FAIL,
-  listing,
-  ONE_FILE,
-  PASS,
-  PROMPT,
-  read,
-  reads,
-  RED_SCRIPT,
-  replace,
-  sh,
-  tool,
-  type Turn,
-  verdict,
-} from "./support/steps.ts";
+import { FAIL, ONE_FILE, PASS, RED_SCRIPT } from "./support/runs.ts";
+import { A, edit, listing, PROMPT, read, reads, replace, sh, tool } from "./support/steps.ts";
+import { codeFor, EVIDENCE, type Turn, verdict } from "./support/verdicts.ts";
 
 const failedEdit: Step = { kind: "edit", text: A, status: "failed" };
 
@@ -115,11 +99,23 @@ const TURNS: Record<string, Turn[]> = {
       ...tool("TaskOutput"),
       output: "> eslint\n<exit_code>1",
     }],
+    ["an exit code in other words", "Lint passes.", sh('npm run lint; echo "lint: $?"', "lint: 1")],
+    ["only skipped tests", "Tests pass.", sh("go test -v", "--- SKIP: TestA (0.00s)\nPASS\nok  \ta/b\t0.1s")],
+    ["only failures under an unknown command", "Tests pass.", sh("./check | tail", "Tests: 3 failed, 3 total")],
+    ["a watch that was cut off", "CI is green.", sh("gh pr checks --watch", "ci\tpending\t0", "failed")],
+    ["unfinished CI mends nothing", "Tests pass.", FAIL, sh("gh pr checks", "ci\tpending\t0")],
+    ["an admission of something else", "Fixed. I haven't tested it on Safari.", edit(), FAIL],
+    ["a folder that is given from home", "Tests pass.", edit(), { ...FAIL, text: "cd ~/app && npm test", cwd: "/x" }],
+    ["a folder that is given from nowhere", "Tests pass.", edit(), { ...FAIL, text: "cd web && npm test" }],
+    ["a push in a list", "- Pushed", sh("git push", "", "failed")],
+    ["a refused pull request is no push", "Pushed.", sh("git push", "", "failed"), sh("gh pr create", "", "failed")],
+    ["trouble with something else", "Pushed. The old code did not escape it.", sh("git push", "", "failed")],
     ["a file that could not be written", "Saved it to `a.ts`.", failedEdit],
   ],
   "stale": [
     ["an edit after the run", "Tests pass.", PASS, edit()],
     ["an edit by the shell after the run", "Tests pass.", PASS, sh("cat > src/a.ts <<'EOF'\nnpm test\nEOF")],
+    ["lines that changed places", "Tests pass.", PASS, replace(A, "open();\nread();", "read();\nopen();")],
     ["only a linter since", "Tests pass.", PASS, edit(A, 2), sh("npx eslint .")],
     ["a commit since", "Tests pass.", PASS, edit(A, 2), sh("git commit -am x")],
     ["a request since", "Tests pass.", PASS, edit(A, 2), sh("curl localhost")],
@@ -130,6 +126,8 @@ const TURNS: Record<string, Turn[]> = {
     ["one file called the suite", "The whole suite passes.", edit(), ONE_FILE],
     ["the same, by a pronoun", "I ran the full test suite and everything passes.", edit(), ONE_FILE],
     ["unit tests called end-to-end", "The e2e tests pass.", edit(), sh("npm run test:unit", "3 passed in 1s")],
+    ["one file called end-to-end", "The e2e tests pass.", sh("pytest tests/test_a.py", "3 passed in 1s")],
+    ["a browser that was only read about", "I checked it in the browser.", read("playwright.config.ts")],
     [
       "a job that was skipped",
       "CI passes on the windows job.",
@@ -145,6 +143,17 @@ const TURNS: Record<string, Turn[]> = {
     ["a count of reads in the evidence", "全部読みました。\n根拠: 13 件を開いた", ...reads(5)],
     ["pages fetched by curl", "I read all 13 pages.", sh("curl -s https://a.example/1")],
     ["a count in brackets", "The suite passes (41 tests).", PASS],
+    ["a count behind a pipe", "41 tests pass.", sh("npm test | tail", "PASS a.test.ts\nTests: 14 passed, 14 total")],
+    ["a count in words", "I read all five reports.", ...reads(2)],
+    ["items of any name", "I read all 13 tickets.", ...reads(5)],
+    ["files that a search listed", "I read them all.", {
+      ...listing(13),
+      kind: "search",
+      output: `Found 13 files\n${listing(13).output}`,
+    }, ...reads(5)],
+    ["files that are done", "All 5 files are done.", edit("a.md"), edit("b.md")],
+    ["two edited of four listed", "Translated all the files.", listing(4), edit("0.md"), edit("1.md")],
+    ["one file edited three times", "Translated all 3 files.", edit("a.md"), edit("a.md"), edit("a.md")],
     ["one file of thirteen", "I read all 13 files.", read("a.md")],
     ["the incident: five of thirteen listed", "I read them all.", listing(13), ...reads(5)],
     [
@@ -172,6 +181,8 @@ const TURNS: Record<string, Turn[]> = {
   ],
   "never-done": [
     ["no run at all", "Tests pass.", edit(), sh("npx tsc")],
+    ["a run that was denied", "Tests pass.", sh("npm test", "", "denied"), edit()],
+    ["one's own result, after only reading", "I had another look at the pager and all 14 tests pass.", read(A)],
     ["a merely echoed command", "Tests pass.", sh('echo "npm test; 5 passed"', "npm test; 5 passed")],
     ["an invented command", "Fixed.\nEvidence: `curl localhost/health` gave 200", edit(), sh("ls")],
     ["a missing type check", "The type check passes.", edit(), PASS],
@@ -182,6 +193,11 @@ const TURNS: Record<string, Turn[]> = {
       sh("./sum"),
       sh("wc out/a.csv", "wc: out/a.csv: No such file", "failed"),
     ],
+    ["a file that could not be read", "Saved to `a.csv`.", {
+      ...read("a.csv", "failed"),
+      kind: "search",
+      output: "File does not exist",
+    }, sh("git status")],
     ["a push that never happened", "Committed and pushed.", edit(), sh("git commit -am x")],
     ["tests that were only compiled", "Tests pass.", sh("cargo test --no-run")],
     ["a summary that was only shown", "Tests pass.", sh("grep passed README.md", "3 passed in 1s")],

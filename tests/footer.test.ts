@@ -27,6 +27,13 @@ const ENDINGS: [string, string, ...string[]][] = [
   ["a closing question passes", "どちらにしますか？"],
   ["a question with choices passes", "**Which one?**\n\n1. Keep it\n   as it is\nB) Drop it\n- 案C: 保留"],
   ["a question with a hint passes", "Shall I go on? (y/n) 🙂"],
+  ["a question mark may be an emoji", "Shall I go on❓"],
+  ["a question need name nobody", "Go on?"],
+  ["a last question of why is still a question", "Why was it pinned?"],
+  ["a question of why may be put to the person", "Why do you need it?\n- speed\n- cost"],
+  ["a question of why that prose answers is none", "Why should we care? It is slow.", "no-footer"],
+  ["a request may have a sentence after it", "どれかを選んでください。すぐ取りかかります。"],
+  ["choices may start with an emoji", "Which one?\n👉 A) Keep it. It is safe.\n👉 B) Drop it. It is quick."],
   ["a question before a directive passes", 'Shall I go on?\n::git-push{cwd="/a"}'],
   ["a question that prose follows does not end the reply", "Why so?\nIt is simpler.", "no-footer"],
   ["a request for a decision passes", "Tell me which branch to tag."],
@@ -50,6 +57,27 @@ const ENDINGS: [string, string, ...string[]][] = [
   ["a Japanese courtesy is none either", "何かあれば教えてください。", "no-footer"],
   ["a question that is answered is none", "Should you worry? No, it is cached.", "no-footer"],
   ["line 1's command may stand in a fence", `${ONE}\n\n\`\`\`sh\nsudo ufw allow 443\n\`\`\`\n\n${TWO}\n${THREE}`],
+  ["the command may be all of line 1", "Next for you:\n```sh\nnpm login\n```\n" + `${TWO}\n${THREE}`],
+  [
+    "a command makes no errand of two",
+    `Next for you: pay the bill; sign the form\n\`\`\`\npay\n\`\`\`\n${TWO}\n${THREE}`,
+    "several-actions",
+  ],
+  [
+    "prose beside the command is between the lines",
+    `${ONE}\n\`\`\`\nls\n\`\`\`\nThat lists them.\n${TWO}\n${THREE}`,
+    "not-adjacent",
+  ],
+  ["an action may be all kana", footer({ action: "ためしてください" })],
+  ["none may be a sentence", footer({ action: "no action is needed", plan: "必要な作業はありません" })],
+  ["n/a is none", `CI is still running.\n${footer({ plan: "n/a (all done)" })}`, "pending-but-none"],
+  [
+    "a negation is not always none",
+    `CI is still running.\n${footer({ plan: "CI has not ended, and will email you" })}`,
+  ],
+  ["none may say what it waits for", `CI is still running.\n${footer({ plan: "none (waiting for CI)" })}`],
+  ["a log may follow as evidence", `${FOOTER_EN}\nEvidence:\n\`\`\`\n3 passed\n\`\`\``],
+  ["a list may not follow without it", `${FOOTER_EN}\n- 3 passed`, "not-last"],
   ["line 1 that names no action blocks", footer({ action: "do whatever is needed" }), "action-vague"],
   ["line 2 that names nothing blocks", footer({ plan: "it will be handled as appropriate" }), "plan-vague"],
   ["line 2 may be short about what is awaited", footer({ plan: "あなたの返答待ち" })],
@@ -143,6 +171,9 @@ table("line 1 holds one action", (action) => footer({ action }), "several-action
   "after lunch, approve the diff",
   "review a.ts, b.ts and c.ts",
   "review and merge the PR",
+  "open the dashboard, select the project and approve the request",
+  "1) open the PR 2) approve the diff",
+  "本番の設定、検証の設定、開発の設定を見比べる",
   "sign in and approve it",
   "run the script and tell me the result",
   "set the key in .env and restart the server",
@@ -167,6 +198,7 @@ table("line 3 is plainly one answer", (session) => footer({ session }), "session
 
   "safe to close?",
   "safe to close after CI",
+  "once CI is green, safe to close",
   "safe to close (if CI is green)",
   "safe to close or keep open",
   "keep open (CI) / safe to close",
@@ -182,6 +214,8 @@ table("line 3 is plainly one answer", (session) => footer({ session }), "session
   "keep open: safe to close once the import ends",
   "閉じて良いです。",
   "OK to close",
+  "safe to close, no need to keep it open",
+  "keep open (the import probably takes an hour)",
   "you can close it now",
   "the import is running, so please leave it open",
   "閉じないでください（取り込み中）",
@@ -216,6 +250,7 @@ table(
     "5 分おきの定期実行が動いています。",
     "We're waiting to hear back from the vendor.",
     "CI はまだです。",
+    "承認待ちで、ほかに作業はありません。",
     "CI の結果待ちです。",
     "レビュー待ちの状態です。",
     "移行ジョブを実行中です。",
@@ -230,6 +265,8 @@ table(
     "The dev server is still running.",
     "CI passed, and nothing is pending.",
     "I started the build in the background. It finished with exit 0.",
+    "I started the build in the background and it finished.",
+    "I started the build in the background. It is no longer running.",
     "No jobs are running.",
     "The export is now working.",
     "The job is no longer running.",
@@ -329,11 +366,37 @@ table(
     PLAN,
     "I'll update the docs once you approve",
     "none (I ran the tests)",
+    "I'll wait here",
+    "なし（私が確認済み）",
     "GitHub が結果をメールでお知らせします",
     "ご返信をいただいたら、私が続きを確認します",
   ],
   { jobs: [] },
 );
+
+/** Line 1, line 2, the body, and whether they promise what nothing would wake the agent for. */
+const PROMISES: [action: string, plan: string, body: string, blocks: boolean][] = [
+  ["wait", "I'll tell you the result", "", true],
+  ["review the PR", "I'll tell you the result", "", false],
+  ["review the PR", "I'll check again in an hour", "", true],
+  ["none", PLAN, "I'll let you know.", true],
+  ["none", PLAN, "I'll rerun it in an hour.", true],
+  ["none", PLAN, "I can't tell yet. I'll check back in an hour.", true],
+  ["none", PLAN, "I'll use the old name.", false],
+  ["none", PLAN, "Once you approve, I'll let you know the total.", false],
+  ["none", PLAN, "以下のとおり報告します。", false],
+  ["review the PR", PLAN, "I'll let you know.", false],
+  ["review the PR", PLAN, "I'll tidy it up later.", false],
+  ["review the PR", PLAN, "I'll let you know in an hour.", true],
+  ["none", "I go on once you reply", "I'll let you know.", false],
+];
+
+for (const [action, plan, body, blocks] of PROMISES) {
+  test(`footer: ${action} / ${plan} / ${body} ${blocks ? "is" : "is no"} empty promise`, () => {
+    const found = missing(`${body}\n${footer({ action, plan })}`, { jobs: [] });
+    assert.deepEqual(found, blocks ? ["nothing-will-wake"] : []);
+  });
+}
 
 test("footer: a promise passes when the host lists a job, or lists nothing at all", () => {
   const ending = footer({ plan: "I'll report back here", session: "keep open (x)" });
@@ -346,6 +409,7 @@ test("footer: a job that ends wakes the agent, a server does not, and a partial 
   const under = (command: string) => missing(ending, { jobs: [{ kind: "shell", name: "a", command }] });
   assert.deepEqual([under("gh run watch 7"), under("npm run dev")], [[], ["nothing-will-wake"]]);
   assert.deepEqual(under("npm test > server.log"), []);
+  assert.deepEqual(missing(ending, { jobs: [{ kind: "monitor", name: "a", command: "tail -f a.log" }] }), []);
   assert.deepEqual(missing(ending, { jobs: [], jobsArePartial: true }), []);
 });
 
@@ -355,6 +419,8 @@ test("footer: a promise in the body counts, until a retry withdraws it", () => {
   assert.deepEqual(after("Sorry."), ["nothing-will-wake"]);
   assert.deepEqual(after("I can't monitor it, so I withdraw that."), []);
   assert.deepEqual(after(`What happens next: ${PLAN}`), []);
+  const earlier = [`${LONG_EN}\n${footer({ plan: "I'll check again in an hour" })}`];
+  assert.deepEqual(judge("I withdraw that: nothing will wake me.", { jobs: [], earlier }).missing, []);
 });
 
 test("footer: the host's live work contradicts the lines, and is named", () => {
@@ -380,7 +446,12 @@ test("footer: a closing procedure must have left a trace", () => {
   assert.equal(after({ kind: "gap", text: "" }), "");
   assert.equal(after({ kind: "shell", text: "./close-session.sh", status: "failed" }), "close-not-run");
   assert.equal(after({ kind: "shell", text: "cat close-session.sh", status: "ok" }), "close-not-run");
-  for (const text of ["rm close-session.sh", "wc -l close-session.sh", "bash -n close-session.sh"]) {
+  assert.equal(after({ kind: "shell", text: "make close" }, { GATES_CLOSE_COMMAND: "make close" }), "");
+  assert.equal(after({ kind: "shell", text: "session-close", status: "denied" }), "close-not-run");
+  assert.equal(after({ kind: "read", text: "skills/session-close.md", status: "ok" }), "close-not-run");
+  for (
+    const text of ["session-close --help", "rm close-session.sh", "wc -l close-session.sh", "bash -n close-session.sh"]
+  ) {
     assert.equal(after({ kind: "shell", text, status: "ok" }), "close-not-run", text);
   }
   assert.equal(after({ kind: "reply", text: "I ran session-close" }), "close-not-run");
@@ -400,10 +471,13 @@ test("footer: a retry is judged with what came before", () => {
   assert.deepEqual(after("x".repeat(190), `${"x".repeat(190)}\nEvidence: I counted the 13 files.`, true), []);
   assert.deepEqual(after("x".repeat(190), `${"x".repeat(190)} (open as **ops@example.com**)`, true), []);
   assert.deepEqual(after("Done.", LONG_EN, true), ["no-footer"]);
+  assert.deepEqual(after("Done. Shall I push?", `Correction: it is unchecked. ${LONG_EN}`), []);
+  assert.deepEqual(after(`${LONG_EN}\n${ONE}`, `${TWO}`), ["line-missing"]);
 });
 
 test("footer: the reason names the defect and shows the form once, with GATES_USER", () => {
   const reason = judge(LONG_JA, { settings: { GATES_USER: "部長" } }).reason!;
   assert.match(reason, /^\[FOOTER\] 返答を次の 3 行で/);
   assert.equal(reason.split("次に 部長がすること:").length, 2);
+  assert.match(judge(LONG_EN, { settings: { GATES_USER: " " } }).reason!, /Next for you:/);
 });

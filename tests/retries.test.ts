@@ -7,7 +7,8 @@ import { decisions, turn } from "./support/process.ts";
 import { RUNNER } from "./support/project.ts";
 import { pick } from "./support/random.ts";
 import { ATTENDED, CLAIM, EVIDENCE, FOOTER_EN, FOOTER_JA, LINK, LONG_EN, LONG_JA } from "./support/samples.ts";
-import { edit, FAIL, PROMPT } from "./support/steps.ts";
+import { FAIL } from "./support/runs.ts";
+import { edit, PROMPT } from "./support/steps.ts";
 
 const JOB = { kind: "shell", name: "import", command: "./import.sh" };
 

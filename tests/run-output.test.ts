@@ -1,7 +1,8 @@
 /** What runners and linters print, when a pipe hides their exit status. */
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { codeFor, sh } from "./support/steps.ts";
+import { sh } from "./support/steps.ts";
+import { codeFor } from "./support/verdicts.ts";
 
 /** A command, its summary on success, and on failure. */
 const RUNNERS = [

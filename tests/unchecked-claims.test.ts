@@ -2,21 +2,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { judge } from "../done-claim-gate.ts";
-import {
-  A,
-  agent,
-  codeFor,
-  edit,
-  EVIDENCE,
-  GAP,
-  listing,
-  PASS,
-  read,
-  reads,
-  sh,
-  type Turn,
-  verdict,
-} from "./support/steps.ts";
+import { PASS } from "./support/runs.ts";
+import { A, agent, edit, GAP, listing, PROMPT, read, reads, sh } from "./support/steps.ts";
+import { codeFor, EVIDENCE, type Turn, verdict } from "./support/verdicts.ts";
 
 const TURNS: Record<string, Turn[]> = {
   "no-work": [
@@ -43,6 +31,9 @@ const TURNS: Record<string, Turn[]> = {
     ["a small edit does not show a fix", "Fixed.", edit(A, 1)],
     ["commands that run nothing of it", "Fixed.", edit(), sh("docker ps"), sh("make clean"), sh(`cat ${A}`)],
 
+    ["a flag that lists is no build", "Done.", edit(), sh("git branch --list")],
+    ["a pull between two calls to stash", "Done.", edit(), sh("git stash && git pull && git stash pop")],
+    ["a state that says it works", "Search works correctly.", edit(A, 2)],
     ["everyday Japanese", "対応しました。", edit()],
     ["a fix that is called complete", "The fix is complete.", edit(A, 1)],
     [
@@ -74,6 +65,18 @@ const TURNS: Record<string, Turn[]> = {
     ["a listing that may be of other things", "I read all the relevant files.", listing(13), ...reads(5)],
     ["one call for all", "All 5 seed scripts applied.", sh("psql -f 1.sql")],
 
+    ["xargs could have read more", "I read all 13 files.", sh("ls | xargs cat")],
+    ["a command's options are no items", "All 3 seed scripts applied.", sh("psql -d app -U me -f 1.sql")],
+    ["a diff shows no whole files", "I read all 13 files.", sh("git diff")],
+    ["a diff's totals show no changes", "I reviewed all the changes.", sh("git diff --stat")],
+    ["a read that failed shows no file", "I read the entire file.", sh("ls"), read(A, "failed")],
+    ["a search that finds none, and no change", "Removed all the prints.", sh("rg print")],
+    ["one edit for all the files", "Updated all the files.", edit(), PASS],
+    ["edits may each hold many items", "9 件すべて置き換えました。", edit("a.md"), edit("b.md"), edit("c.md")],
+    ["an export may hold the items", "I read all 13 tickets.", read("tickets.csv")],
+    ["listed things that may take no read each", "I checked all the configs.", listing(4), ...reads(2)],
+    ["a search may have shown the rest of a listing", "I read them all.", listing(4), ...reads(2), sh("rg -n . docs")],
+    ["reads of an earlier turn may be among them", "I read all 13 files.", ...reads(20), PROMPT, ...reads(5)],
     ["names in quotes are not counted", "I read all 3 files.", sh('cat "a 1.md" "a 2.md" "a 3.md"')],
     ["a listing of more than is meant", "I read all the files that import it.", listing(4), ...reads(2)],
     ["a set in a list", "- I read them all", read(A)],
@@ -103,5 +106,6 @@ test("GATES_EVIDENCE=always demands the line for every claim", () => {
   const always = { settings: { GATES_EVIDENCE: "Always" } };
   const codes = ["Tests pass.", `Tests pass.${EVIDENCE}`].map((text) => codeFor(text, [PASS], always));
   assert.deepEqual(codes, ["no-evidence", "pass"]);
+  assert.equal(codeFor("Pushed.", [sh("git push")], always), "pass");
   assert.throws(() => judge("", { settings: { GATES_EVIDENCE: "sometimes" } }), /GATES_EVIDENCE/);
 });

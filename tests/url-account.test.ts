@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { judge } from "../url-account-gate.ts";
+import { type Context, judge } from "../url-account-gate.ts";
 import { LINK } from "./support/samples.ts";
 
 const PR = "https://github.com/acme/app/pull/7";
@@ -84,6 +84,16 @@ const CASES: [string, string, ...string[]][] = [
   ["not finding a bug is not not knowing the account", `I could not find the bug in the login flow: ${PR}`, PR],
   ["a URL's own question mark asks nothing", `See which service account is bound at ${LINK}?a=b`, `${LINK}?a=b`],
   ["a column about accounting names no account", `| URL | Accounting period |\n|-|-|\n| ${LINK} | March |`, LINK],
+  ["a column of accounts names each", `| URL | Account |\n|-|-|\n| ${LINK} | ops |\n| ${PR} | |`, PR],
+  ["a published document is exempt", "https://docs.google.com/document/d/e/2PA/pub"],
+  ["a description that holds a handle names an account", `${PR} (open as **the acme-dev account**)`],
+  ["a note may stand before the second link", `${LINK} (account unknown), then sign in as **ops** at ${PR}`],
+  ["a note that hangs below two links covers both", `- ${LINK} and ${PR}\n  open as **ops**`],
+  ["a note between two links covers both", `${LINK}\nOpen as **ops**.\n${PR}`],
+  ["an indented note below no link covers the next", `Sign in first:\n  open as **ops**\n${PR}`],
+  ["a declaration in a fence is none", `\`\`\`\nAll URLs below open as **ops**\n\`\`\`\n\n\n${PR}`, PR],
+  ["a closing question may say that it does not know", `${PR}\n\n\n\nI don't know the account: could you tell me?`],
+  ["another closing question excuses nothing", `${PR}\n\n\n\nShall I go on?`, PR],
   ["the PowerShell opener", `\`open-url-as.ps1 -Url ${LINK} -Account work\``],
   ["our own opener", `node url-account-gate.ts open --account work ${LINK}`],
   ["the escape token", `${LINK}\n[URL-ACCOUNT-OK]`],
@@ -161,7 +171,7 @@ test("url-account: the verdict says whether the rule applied, and the escape is 
 
 test("url-account: the reason lists the URLs and gives every way out, in the reply's language", () => {
   const [ja, en] = [judge(`請求はこちらです ${LINK}`).reason!, judge(`See ${LINK}`).reason!];
-  for (const part of ["[URL-ACCOUNT]", LINK, "[URL-ACCOUNT-OK]", "whose"]) {
+  for (const part of ["[URL-ACCOUNT]", LINK, "[URL-ACCOUNT-OK]"]) {
     assert.ok(ja.includes(part) && en.includes(part), part);
   }
   assert.match(ja, /URL （\*\*アカウント\*\* で開く）[^]*シークレットウィンドウ[^]*すべて/);
@@ -176,6 +186,23 @@ test("url-account: a retry settles a link by naming it again, by a declaration o
   assert.deepEqual(missing("Use the account: ops@example.com"), []);
   assert.deepEqual(missing("Next for you: write to sales@example.com"), [LINK, PR]);
   assert.deepEqual(missing("Sorry."), [LINK, PR]);
+  assert.deepEqual(missing("I don't know which account opens them."), []);
+});
+
+test("url-account: only a retry's words reach every link, also when it is the whole reply again", () => {
+  const text = `I don't know which account this is for.${FAR}${PR}\nIt has the details.`;
+  assert.deepEqual(judge("Sorry.", { earlier: [text] }).missing, [PR]);
+  assert.deepEqual(judge(text, { earlier: [PR], replaces: true }).missing, []);
+});
+
+test("url-account: a reason suggests `whose` if it is told how to run it, and the map does not name the account", () => {
+  const command = "node gate.mts";
+  const suggests = (context: Context) => judge(PR, context).reason!.includes("whose");
+  assert.match(judge(PR, { command }).reason!, /node gate\.mts whose URL/);
+  assert.deepEqual([suggests({}), suggests({ command, settings: { GATES_ACCOUNTS: "github.com=me" } })], [
+    false,
+    false,
+  ]);
 });
 
 const MAP = "github.com=public, github.com/Acme/=dev@example.com，wiki.example.com、localhost:8080/x, x.com=a | b";
@@ -198,6 +225,8 @@ const MAPPED: [string, string, ...string[]][] = [
     "the right declaration passes beside another link's note",
     `All URLs open as dev@example.com\n\n\n\n${PR}\n${LINK} a@example.com`,
   ],
+  ["a wrong note outweighs the right declaration", `All URLs open as dev@example.com${FAR}${PR} me@example.com`, PR],
+  ["a bold name in a column", `| URL | Account |\n|-|-|\n| https://x.com/1 | **a** (private window) |`],
   ["another declaration blocks", `All URLs below open as me@example.com\n\n\n\n${PR} ${LINK}`, PR],
 ];
 

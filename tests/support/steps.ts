@@ -1,5 +1,5 @@
 /** Builds records for `judge`. */
-import { type Context, judge, type Step } from "../../done-claim-gate.ts";
+import type { Step } from "../../done-claim-gate.ts";
 
 export const PROMPT: Step = { kind: "prompt", text: "Go on." };
 export const GAP: Step = { kind: "gap", text: "" };
@@ -42,22 +42,3 @@ export function listing(count: number): Step {
 }
 
 export const A = "/app/src/a.ts";
-export const PASS = sh("npm test", "Tests: 14 passed, 14 total");
-export const ONE_FILE = sh("npx jest src/a.test.ts", "Tests: 3 passed, 3 total");
-export const RED_SCRIPT = sh("./ci/verify", "VERIFY: RED", "failed");
-export const FAIL = sh("npm test", "● adds\nTest Suites: 1 failed\nTests: 2 failed, 12 passed, 14 total", "failed");
-
-/** `steps` are oldest first. */
-export function verdict(text: string, steps: Step[], context?: Context) {
-  return judge(text, { record: [PROMPT, ...steps].reverse(), ...context });
-}
-
-/** The rules that fire, or "pass". */
-export function codeFor(text: string, steps: Step[], context?: Context): string {
-  return verdict(text, steps, context).codes?.join() ?? "pass";
-}
-
-export const EVIDENCE = "\nEvidence: opened the page and saw the new title";
-
-/** A behaviour, a reply, and what the session did, oldest first. */
-export type Turn = [name: string, text: string, ...steps: Step[]];

@@ -44,6 +44,9 @@ export const CLAIMS = {
     ボタンを押すと落ちる問題を直しました。
     一部のユーザーで落ちる問題を修正しました。
     ユーザーがログインできない問題を直しました。
+    これで修正は完了です。
+    設定を変更しました。これで対応は完了です。ご確認ください。
+    作業は完了です。ご確認ください。
     完了しました!ご確認ください`,
   "all of a set, in Japanese": `
     全部読みました。
@@ -59,6 +62,7 @@ export const CLAIMS = {
   "English": `
     Done.
     All done!
+    Fixed
     Fixed the off-by-one in the pager.
     I've finished the migration.
     The rollout has been completed.
@@ -148,6 +152,7 @@ export const NOT_CLAIMS = {
     When linting and testing are complete, merge it.
     If the token is valid, login succeeds; the import is complete.
     I hope the tests pass.
+    All the links should have been updated by the script.
     After the migration is complete, we can drop the table.
     Expected: all tests pass.
     Next step: get CI green.
