@@ -11,12 +11,17 @@
  */
 import type { Gate } from "./url-account-gate.ts";
 
-// Stripping the gates' types takes longer than judging. Node can cache that, if told before they are imported.
-if (import.meta.main && !("Deno" in globalThis)) process.getBuiltinModule("node:module").enableCompileCache?.();
+// Loading the gates takes longer than judging. Node can cache the types that it strips and the functions that it has
+// compiled, so it is told to compile them all now.
+const isNode = import.meta.main && !("Deno" in globalThis) && !("Bun" in globalThis);
+const v8 = isNode ? process.getBuiltinModule("node:v8") : undefined;
+if (isNode) process.getBuiltinModule("node:module").enableCompileCache();
 
+v8?.setFlagsFromString("--no-lazy");
 const urlAccount = await import("./url-account-gate.ts");
 const footer = await import("./footer-gate.ts");
 const doneClaim = await import("./done-claim-gate.ts");
+v8?.setFlagsFromString("--lazy");
 
 export const gates: Gate[] = [
   urlAccount.gate,
