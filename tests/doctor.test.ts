@@ -1,13 +1,27 @@
 /** doctor says OK only when the gates are on. */
 import assert from "node:assert/strict";
 import { chmodSync, copyFileSync, existsSync, renameSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { test } from "node:test";
-import { IS_DENO, newFolder, run, write } from "./support/process.ts";
-import { RUNNER, URL_GATE } from "./support/project.ts";
-import { type HOSTS, newUser, read, readJson } from "./support/user.ts";
+import { copySet, IS_DENO, newFolder, run, write } from "./support/process.ts";
+import { URL_GATE } from "./support/project.ts";
+import { AWKWARD, type HostName, linkSet, newUser, read, readJson, SHARED_RUNNER } from "./support/user.ts";
 
 type User = ReturnType<typeof newUser>;
+
+const ownRunner = () => copySet(join(newFolder(), AWKWARD));
+const settingsByHost = new Map<HostName, string>();
+
+/** A user who has run install. It is run once for each host, and what it wrote is handed to the others. */
+async function installedUser(host: HostName, runner = SHARED_RUNNER): Promise<User> {
+  if (!settingsByHost.has(host)) {
+    const { file, cli } = newUser(undefined, host);
+    await cli("install");
+    settingsByHost.set(host, read(file));
+  }
+  const [from, to] = [SHARED_RUNNER, runner].map((file) => dirname(dirname(file)));
+  return newUser(settingsByHost.get(host)!.replaceAll(from!, to!), host, runner);
+}
 
 function useRuntime({ file }: User, program: string): void {
   write(file, read(file).replaceAll(process.execPath, program));
@@ -16,12 +30,17 @@ function useRuntime({ file }: User, program: string): void {
 const adding = (members: object) => ({ file }: User) => write(file, { ...readJson(file), ...members });
 const beside = (name: string, content: string | object) => ({ file }: User) => write(join(file, "..", name), content);
 
-const FAULTS: [name: string, damage: (user: User) => unknown, cause: RegExp, host?: keyof typeof HOSTS][] = [
-  ["no registration", ({ file }) => write(file, "{}"), /not registered/],
+type Fault = [name: string, damage: (user: User) => unknown, cause: RegExp, host?: HostName];
+
+const FILE_FAULTS: Fault[] = [
   ["a moved file", ({ runner }) => renameSync(runner, `${runner}.moved`), /moved/],
   ["an empty runner", ({ runner }) => write(runner, ""), /Is the file empty/],
   ["an empty first gate", ({ runner }) => write(join(runner, "../url-account-gate.ts"), ""), /empty or damaged/],
   ["an empty last gate", ({ runner }) => write(join(runner, "../done-claim-gate.ts"), ""), /lacks done-claim-gate/],
+];
+
+const FAULTS: Fault[] = [
+  ["no registration", ({ file }) => write(file, "{}"), /not registered/],
   ["a gate with a bad setting", adding({ env: { GATES_FOOTER_MIN_CHARS: "x" } }), /footer gate cannot run: GATES_/],
   ["a missing runtime", ({ file }) => write(file, read(file).replaceAll("runtime=", "runtime=/gone")), /is missing/],
   ["a runtime that is too old", (user) => {
@@ -45,19 +64,19 @@ const FAULTS: [name: string, damage: (user: User) => unknown, cause: RegExp, hos
   ["Droid's switch", beside("settings.json", { hooksDisabled: true }), /hooksDisabled/, "droid"],
 ];
 if (!IS_DENO) {
-  FAULTS.push([
+  FILE_FAULTS.push([
     "a CommonJS package.json",
     ({ runner }) => write(join(runner, "../package.json"), { type: "commonjs" }),
     /CommonJS/,
   ]);
 }
 
-for (const [name, damage, cause, host = "claude"] of FAULTS) {
+for (const fault of [...FILE_FAULTS, ...FAULTS]) {
+  const [name, damage, cause, host = "claude"] = fault;
   test(`doctor exits 1 and names ${name}`, async () => {
-    const user = newUser(undefined, host);
-    await user.cli("install");
+    const user = await installedUser(host, FILE_FAULTS.includes(fault) ? ownRunner() : SHARED_RUNNER);
     damage(user);
-    const { code, stderr } = await run(RUNNER, ["doctor", "--host", host], { home: user.home });
+    const { code, stderr } = await run(SHARED_RUNNER, ["doctor", "--host", host], { home: user.home });
     assert.equal(code, 1);
     assert.match(stderr, cause);
   });
@@ -81,9 +100,10 @@ test("doctor says which gates are off or only warn, and checks an entry wired by
 });
 
 function installWithGate(members: string) {
-  const { runner, cli } = newUser();
-  write(runner, read(runner).replace("doneClaim.gate,", `$&{ name: "mine", ${members} },`));
-  return cli("install");
+  const source = read(SHARED_RUNNER).replace("doneClaim.gate,", `$&{ name: "mine", ${members} },`);
+  const runner = write(join(newFolder(), "run-gates.mts"), source.replaceAll('import("./', 'import("./set/'));
+  linkSet(join(runner, "../set"));
+  return newUser(undefined, "claude", runner).cli("install");
 }
 
 test("doctor does not vouch for a gate without a sample", async () => {
@@ -101,7 +121,7 @@ test("doctor names the gate that blocks nothing, or everything", async () => {
 });
 
 test("doctor tells of a second registration, and of gates from different releases", async () => {
-  const { home, runner, cli } = newUser();
+  const { home, runner, cli } = newUser(undefined, "claude", ownRunner());
   assert.doesNotMatch((await cli("install")).stdout, /Warning/);
   const footer = join(runner, "../footer-gate.ts");
   await run(footer, ["install"], { home });

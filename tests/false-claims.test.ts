@@ -144,6 +144,7 @@ const TURNS: Record<string, Turn[]> = {
     ["pages fetched by curl", "I read all 13 pages.", sh("curl -s https://a.example/1")],
     ["a count in brackets", "The suite passes (41 tests).", PASS],
     ["a count behind a pipe", "41 tests pass.", sh("npm test | tail", "PASS a.test.ts\nTests: 14 passed, 14 total")],
+    ["a count beside a linter of the tests", "41 tests pass.", PASS, sh("npx eslint src tests")],
     ["a count in words", "I read all five reports.", ...reads(2)],
     ["items of any name", "I read all 13 tickets.", ...reads(5)],
     ["files that a search listed", "I read them all.", {

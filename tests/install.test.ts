@@ -5,12 +5,26 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { copySet, exec, IS_DENO, newFolder, run, write } from "./support/process.ts";
 import { FOOTER_GATE, RUNNER } from "./support/project.ts";
-import { answerOf, AWKWARD, commandIn, hooksIn, HOSTS, newUser, read, readJson } from "./support/user.ts";
+import {
+  answerOf,
+  AWKWARD,
+  commandIn,
+  hooksIn,
+  type HostName,
+  HOSTS,
+  linkSet,
+  newHome,
+  newUser,
+  read,
+  readJson,
+} from "./support/user.ts";
 
 const THEIRS = { type: "command", command: "echo theirs" };
 
-for (const host of Object.keys(HOSTS) as (keyof typeof HOSTS)[]) {
-  const { project, stop, start } = HOSTS[host];
+const HOST_NAMES = Object.keys(HOSTS) as HostName[];
+
+for (const host of HOST_NAMES) {
+  const { stop, start } = HOSTS[host];
 
   test(`${host}: install ends with proof, and its command needs no PATH and no folder`, async () => {
     const { home, file, cli } = newUser(undefined, host);
@@ -22,19 +36,23 @@ for (const host of Object.keys(HOSTS) as (keyof typeof HOSTS)[]) {
     await cli("uninstall");
     assert.doesNotMatch(existsSync(file) ? read(file) : "", /hooks|stop/i);
   });
+}
 
-  test(`${host}: --project is fit to commit, and survives a move and a cd`, async () => {
-    const cwd = newFolder();
-    const moved = join(newFolder(), "a clone");
-    await exec(["git", "init", "-q"], { cwd });
-    assert.equal((await run(copySet(join(cwd, AWKWARD)), ["install", "--project", "--host", host], { cwd })).code, 0);
-    renameSync(cwd, moved);
-    const command = commandIn(join(moved, project), stop);
+test("--project is fit to commit on every host, and survives a move and a cd", async () => {
+  const [home, cwd, moved] = [newHome(), newFolder(), join(newFolder(), "a clone")];
+  await exec(["git", "init", "-q"], { cwd });
+  const runner = copySet(join(cwd, AWKWARD));
+  for (const host of HOST_NAMES) {
+    assert.equal((await run(runner, ["install", "--project", "--host", host], { home, cwd })).code, 0, host);
+  }
+  renameSync(cwd, moved);
+  for (const host of HOST_NAMES) {
+    const command = commandIn(join(moved, HOSTS[host].project), HOSTS[host].stop);
     assert.ok(!command.includes(cwd) && !command.includes(process.execPath), command);
     const env = { [`${host.toUpperCase()}_PROJECT_DIR`]: moved, FACTORY_PROJECT_DIR: join(moved, AWKWARD) };
-    assert.equal((await answerOf(command, { cwd: join(moved, AWKWARD), env })).decision, "block");
-  });
-}
+    assert.equal((await answerOf(command, { cwd: join(moved, AWKWARD), env })).decision, "block", host);
+  }
+});
 
 // The settings file
 
@@ -82,7 +100,7 @@ test("uninstall keeps what the person changed since, and the backup stays the or
 
 test("install replaces an entry wired by hand or left by a move, and spares another gate's", async () => {
   const { home, file } = newUser({ hooks: { Stop: [{ hooks: [{ command: "node ~/g/run-gates.ts" }, THEIRS] }] } });
-  for (const script of [copySet(join(home, "g")), FOOTER_GATE, RUNNER]) await run(script, ["install"], { home });
+  for (const script of [linkSet(join(home, "g")), FOOTER_GATE, RUNNER]) await run(script, ["install"], { home });
   const owners = hooksIn(file).map(({ command }: typeof THEIRS) => /theirs|\((\w+)\)/.exec(command)![0]);
   assert.deepEqual(owners, ["(all)", "theirs", "(footer)"]);
 });
@@ -90,7 +108,7 @@ test("install replaces an entry wired by hand or left by a move, and spares anot
 test("the variables on an entry wired by hand are kept, however often install runs", async () => {
   const command = `GATES_WARN=url-account GATES_USER="A B" node ~/g/run-gates.ts`;
   const { home, file } = newUser({ hooks: { Stop: [{ hooks: [{ command }] }] } });
-  const runner = copySet(join(home, "g"));
+  const runner = linkSet(join(home, "g"));
   assert.match((await run(runner, ["install"], { home })).stdout, /wired by hand[^]*url-account only warns/);
   await run(runner, ["install"], { home });
   const { decision, systemMessage } = await answerOf(commandIn(file), { home });
@@ -146,9 +164,17 @@ test("--dry-run and an uninstall with nothing to remove write nothing", async ()
   assert.ok(!existsSync(file));
 });
 
+test("uninstall --dry-run says what it would remove, and removes nothing", async () => {
+  const entry = { hooks: [{ command: "node /old/run-gates.ts || echo 'stop-gates (all) did not start'" }] };
+  const { file, cli } = newUser({ hooks: { Stop: [entry] } });
+  const before = read(file);
+  const { stdout } = await cli("uninstall", "--dry-run");
+  assert.deepEqual([stdout, read(file)], [`Would remove the stop-gates entries from ${file}\n`, before]);
+});
+
 test("install follows CLAUDE_CONFIG_DIR, and refuses --project for a file outside the project", async () => {
   const folder = newFolder();
-  await run(RUNNER, ["install"], { env: { CLAUDE_CONFIG_DIR: folder } });
+  await run(RUNNER, ["install"], { home: newHome(), env: { CLAUDE_CONFIG_DIR: folder } });
   assert.ok(existsSync(join(folder, "settings.json")));
   assert.match((await run(RUNNER, ["install", "--project"])).stderr, /outside this project/);
 });
@@ -199,11 +225,12 @@ test("the entries have what Gemini and Copilot need", async () => {
 
 // Windows, with a faked platform: these pin what the vendors' documents ask for, and nothing is run
 
-async function windowsHook(host: keyof typeof HOSTS, ...flags: string[]) {
-  const home = newFolder();
-  const runner = copySet(join(home, "it's mine"));
-  const fake = 'Object.defineProperty(process, "platform", { value: "win32" });';
-  write(runner, read(runner).replace("if (isEntry(", `${fake}\n$&`));
+const ON_WINDOWS = copySet(join(newHome(), "it's mine"));
+const FAKE = 'Object.defineProperty(process, "platform", { value: "win32" });';
+write(ON_WINDOWS, read(ON_WINDOWS).replace("if (isEntry(", `if (process.argv[2]) ${FAKE}\n$&`));
+
+async function windowsHook(host: HostName, ...flags: string[]) {
+  const [runner, home] = [ON_WINDOWS, join(ON_WINDOWS, "../..")];
   const { stdout } = await run(runner, ["install", "--dry-run", "--host", host, ...flags], { home });
   const file = write(join(home, "entries.json"), stdout.slice(stdout.indexOf("\n")));
   return { home, ...hooksIn(file, HOSTS[host].stop)[0] };
@@ -218,7 +245,6 @@ test("on Windows, a project's entry for Claude Code has no arguments, which Copi
   const { home, command, args, powershell } = await windowsHook("claude", "--project");
   assert.equal(args, undefined);
   assert.ok(powershell.includes("($env:CLAUDE_PROJECT_DIR + '/it''s mine/run-gates.ts')"), powershell);
-  write(join(home, "it's mine/run-gates.ts"), read(RUNNER));
   assert.equal((await answerOf(command, { env: { CLAUDE_PROJECT_DIR: home } })).decision, "block");
 });
 
@@ -230,7 +256,7 @@ test("on Windows, the other hosts get PowerShell, with no path that depends on t
     qwen: "$env:QWEN_PROJECT_DIR",
   };
   for (const [host, root] of Object.entries(roots)) {
-    const { command, shell } = await windowsHook(host as keyof typeof roots, "--project");
+    const { command, shell } = await windowsHook(host as HostName, "--project");
     assert.match(command, /^(node|deno) [^|&]*; if \(-not \$\?\) \{ '/);
     assert.ok(command.includes(`(${root} + '/it''s mine/run-gates.ts')`), command);
     assert.equal(shell, host === "qwen" ? "powershell" : undefined);

@@ -4,7 +4,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { copySet, newFolder, run, write } from "./support/process.ts";
-import { hooksIn, newUser, read, readJson } from "./support/user.ts";
+import { hooksIn, linkSet, newUser, read, readJson } from "./support/user.ts";
 
 const group = (...commands: string[]) => ({ hooks: commands.map((command) => ({ type: "command", command })) });
 const OUTDATED = "node /old/run-gates.ts || echo 'stop-gates (all) did not start'";
@@ -26,13 +26,13 @@ test("a hook is ours only if it runs this file as a hook and nothing else", asyn
     "node ~/other/run-gates.ts",
   ];
   const { home, file } = newUser({ hooks: { Stop: [group(...ours, ...theirs)] } });
-  await run(copySet(join(home, "g")), ["uninstall"], { home });
+  await run(linkSet(join(home, "g")), ["uninstall"], { home });
   assert.deepEqual(commandsIn(file), theirs);
 });
 
 test("a hook that only reads the log is no second registration", async () => {
   const { home, file } = newUser({ hooks: { Stop: [group("node ~/g/run-gates.ts log --strict")] } });
-  assert.doesNotMatch((await run(copySet(join(home, "g")), ["install"], { home })).stdout, /Warning/);
+  assert.doesNotMatch((await run(linkSet(join(home, "g")), ["install"], { home })).stdout, /Warning/);
   assert.equal(hooksIn(file).length, 2);
 });
 

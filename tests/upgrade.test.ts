@@ -13,14 +13,16 @@ import { answerOf, commandIn, hooksIn, HOSTS, newUser, read, readJson } from "./
 
 const THEIRS = { Stop: [{ hooks: [{ type: "command", command: "echo theirs" }] }] };
 
+const OLD_HOME = newFolder();
+const OLD_RUNNER = copySet(join(OLD_HOME, ".claude/hooks/stop-gates"));
+copyFileSync(fixture("1.0.0/run-gates.ts"), OLD_RUNNER); // 1.1.0's is the same
+
 /** A HOME as that release's install left it, with today's gates copied over its own. */
 function upgraded(release: string, host: keyof typeof HOSTS, name: string = host) {
   const { home, file } = newUser(undefined, host);
-  const runner = copySet(join(home, ".claude/hooks/stop-gates"));
-  copyFileSync(fixture("1.0.0/run-gates.ts"), runner); // 1.1.0's is the same
-  const entries = read(fixture(`${release}/${name}${extname(file)}`)).replaceAll("/home/user", home);
+  const entries = read(fixture(`${release}/${name}${extname(file)}`)).replaceAll("/home/user", OLD_HOME);
   write(file, entries.replace(/\/usr\/local\/bin\/\w+/g, process.execPath));
-  return { home, file, cli: (command: string) => run(runner, [command, "--host", host], { home }) };
+  return { home, file, cli: (command: string) => run(OLD_RUNNER, [command, "--host", host], { home }) };
 }
 
 function withOldState(): { home: string; folder: string } {

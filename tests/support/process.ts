@@ -23,6 +23,10 @@ export interface Options {
 const scratch = realpathSync(mkdtempSync(join(tmpdir(), "stop-gates-test-")));
 process.on("exit", () => rmSync(scratch, { recursive: true, force: true }));
 
+/** A compile cache that all of this file's processes share, since filling one takes longer than most tests. */
+export const COMPILE_CACHE = join(scratch, "cache/stop-gates");
+mkdirSync(COMPILE_CACHE, { recursive: true });
+
 export function newFolder(): string {
   return mkdtempSync(join(scratch, "f-"));
 }
@@ -44,7 +48,7 @@ export function exec([program, ...args]: string[], options: Options = {}) {
   const { home = newFolder(), cwd = home, input = "", timeout = 60_000 } = options;
   const base = { HOME: home, PATH: `${dirname(process.execPath)}:/usr/bin:/bin`, NO_COLOR: "1" };
   const caches = {
-    NODE_COMPILE_CACHE: join(scratch, "node"),
+    NODE_COMPILE_CACHE: COMPILE_CACHE,
     DENO_DIR: join(scratch, "deno"),
     DENO_NO_UPDATE_CHECK: "1",
   };
