@@ -305,6 +305,10 @@ const TURNS: Turn[] = [
   ],
   ["a number after a command that went well", "Lint passes.", sh('npm run lint || echo "failed: $?"', "Files: 3")],
   ["a number that another command printed", "Lint passes.", sh("npm run lint; git status -s | wc -l", "3")],
+  ["a later look at another job's exit code", "Lint passes.", sh("npm run lint", "", "running"), {
+    ...tool("TaskOutput"),
+    output: "> seed\n<exit_code>1",
+  }],
   ["the exit code of the next check", "Lint passes.", sh('npm run lint; tsc; echo "tsc: $?"', "tsc: 2")],
   ["an exit code of 0 that is echoed", "Tests pass.", sh('npm test; echo "tests: $?"', "Traceback (logged)\ntests: 0")],
   ["Go's last packages behind a pipe", "Tests pass.", sh("go test ./... | tail -1", "?  \ta/cmd\t[no test files]")],
@@ -325,6 +329,7 @@ const TURNS: Turn[] = [
   ["files that are done, and not counted", "All the files are done.", edit("a.md")],
   ["all the changes at once", "Reverted all the changes.", sh("git restore .")],
   ["one whole file", "Rewrote the entire file.", edit("a.md")],
+  ["an edit in place replaces all", "Replaced all the old links.", sh("sed -i s/a/b/ README.md")],
   ["a last listing that finds none", "Removed all the prints.", edit("a.md"), sh("grep -rl print .", "", "failed")],
   ["all that was listed, whatever it is called", "I checked all the configs.", listing(4), ...reads(4)],
   ["as many as counted, of more listed", "I read all 5 reports.", listing(13), ...reads(5)],

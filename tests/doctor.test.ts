@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { chmodSync, copyFileSync, existsSync, renameSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
-import { copySet, IS_DENO, newFolder, run, write } from "./support/process.ts";
+import { copySet, IS_DENO, newFolder, run, RUNTIME, write } from "./support/process.ts";
 import { URL_GATE } from "./support/project.ts";
 import { AWKWARD, type HostName, linkSet, newUser, read, readJson, SHARED_RUNNER } from "./support/user.ts";
 
@@ -53,6 +53,11 @@ const FAULTS: Fault[] = [
     const command = `: /run-gates.ts; echo '{"reason":"[URL-ACCOUNT][FOOTER][DONE-CLAIM]"}'`;
     write(file, { hooks: { Stop: [{ hooks: [{ command }] }] } });
   }, /did not pass a good reply/],
+  [
+    "a hook that exits badly",
+    ({ file }) => write(file, read(file).replaceAll(" || printf", "; exit 1; :")),
+    /not pass/,
+  ],
   ["an unwritable state folder", adding({ env: { GATES_STATE_DIR: "/dev/null/x" } }), /dev\/null/],
   ["every gate switched off", adding({ env: { GATES_OFF: "1" } }), /switched off/],
   ["a budget of nothing", adding({ env: { GATES_MAX_BLOCKS: "0" } }), /GATES_MAX_BLOCKS is 0/],
@@ -81,6 +86,30 @@ for (const fault of [...FILE_FAULTS, ...FAULTS]) {
     assert.match(stderr, cause);
   });
 }
+
+test("doctor does not take the team's own settings, or a remark on their file, for a fault", async () => {
+  const { home, cli } = await installedUser("claude");
+  for (const settings of ["GATES_EVIDENCE=always", "GATES_CLAIM_PHRASES=the tests\nGATES_UNKNOWN=1"]) {
+    write(join(home, ".stop-gates.env"), settings);
+    assert.match((await cli("doctor")).stdout, /^OK/, settings);
+  }
+});
+
+test("doctor counts the plugin, and a lone gate wired by hand, as second registrations", async () => {
+  const user = await installedUser("claude");
+  const settings = {
+    enabledPlugins: { "stop-gates@stop-gates": true },
+    hooks: { Stop: [{ command: "node footer-gate.mts" }] },
+  };
+  const local = beside("settings.local.json", settings)(user);
+  assert.ok((await user.cli("doctor")).stdout.includes(`${user.file}, ${local}, the plugin in ${local}`));
+});
+
+test("doctor runs an entry that gives its arguments apart", async () => {
+  const [command, ...flags] = RUNTIME;
+  const { cli } = newUser({ hooks: { Stop: [{ hooks: [{ command, args: [...flags, SHARED_RUNNER] }] }] } });
+  assert.match((await cli("doctor")).stdout, /^OK/);
+});
 
 test("doctor --dry-run does the same work", async () => {
   assert.match((await newUser().cli("doctor", "--dry-run")).stderr, /not registered/);

@@ -56,6 +56,7 @@ const TURNS: Record<string, Turn[]> = {
     ["a failed deploy", "デプロイしました。", sh("fly deploy", "Error: unauthorized", "failed")],
     ["CI called green too early", "CI is green.", sh("gh pr checks", "ci\tpending\t0", "failed")],
     ["new failures called old", "Done. The 2 failures are pre-existing.", PASS, edit(), FAIL],
+    ["an edit by the shell that failed", "Fixed.", sh("sed -i s/a/b/ a.ts", "sed: a.ts: Permission denied", "failed")],
     ["a pronoun", "I ran the tests and they all pass.", FAIL],
     ["no type errors", "There are no type errors.", sh("tsc | head", "a.ts(1,1): error TS2322: no")],
     [
@@ -145,6 +146,7 @@ const TURNS: Record<string, Turn[]> = {
     ["a count in brackets", "The suite passes (41 tests).", PASS],
     ["a count behind a pipe", "41 tests pass.", sh("npm test | tail", "PASS a.test.ts\nTests: 14 passed, 14 total")],
     ["a count beside a linter of the tests", "41 tests pass.", PASS, sh("npx eslint src tests")],
+    ["items of any name, and no read", "I read all 13 tickets.", sh("ls")],
     ["a count in words", "I read all five reports.", ...reads(2)],
     ["items of any name", "I read all 13 tickets.", ...reads(5)],
     ["files that a search listed", "I read them all.", {
@@ -247,4 +249,8 @@ test("a project that lies in the temp folder is still code", () => {
 
 test("a partial list of jobs does not end a background run", () => {
   assert.equal(codeFor("Tests pass.", [sh("npm test", "", "running")], { jobs: [], jobsArePartial: true }), "failed");
+});
+
+test("a retry's own claim is judged beside those before it", () => {
+  assert.equal(codeFor("Tests pass.", [edit(), FAIL], { earlier: ["Here is the table."] }), "failed");
 });

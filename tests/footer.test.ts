@@ -1,3 +1,4 @@
+/** The footer gate: when the lines are owed, their form, and the facts that they must agree with. */
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { type Context, judge, type Step } from "../footer-gate.ts";
@@ -153,6 +154,7 @@ table("line 1 holds one action", (action) => footer({ action }), "several-action
   "approve the diff, rotate the key, email the client",
   "approve the diff and rotate the key",
   "sign the form and email the client",
+  "approve the diff, merge the branch and close the issue",
 
   "review the PR / update the docs",
   "Approve the diff. Also rotate the key.",
@@ -461,6 +463,7 @@ test("footer: a retry is judged with what came before", () => {
   const after = (first: string, retry: string, replaces = false) =>
     judge(retry, { earlier: [first], replaces }).missing;
   assert.deepEqual(after(LONG_JA, FOOTER_JA), []);
+  assert.deepEqual(after(LONG_JA, "このまま進めてよいですか？"), []);
   assert.deepEqual(after(LONG_JA, "はい、追記します。"), ["no-footer"]);
   assert.deepEqual(after(LONG_JA, "失礼しました。", true), ["no-footer"]);
   assert.deepEqual(after(LONG_JA, "設定は 3 つです。", true), []);

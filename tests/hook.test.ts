@@ -153,6 +153,12 @@ test("the transcript is the fallback, and never yields an earlier reply", async 
   assert.equal((await stop(CLAIM_GATE, payload("Hello.", { transcript_path }))).stdout, "");
 });
 
+test("the transcript's reply is judged only if its turn has the payload's id", async () => {
+  const transcript_path = transcript([prompt("a", "p1"), reply(CLAIM)]);
+  const stops = ["p1", "p2"].map((prompt_id) => stop(CLAIM_GATE, payload(undefined, { prompt_id, transcript_path })));
+  assert.equal(decisions(await Promise.all(stops)), "block pass");
+});
+
 test("a transcript is read through ~, a BOM, CRLF, NULs, invalid UTF-8 and a torn last line", async () => {
   const home = newFolder();
   const text = `\ufeff${jsonl([prompt("a"), "", "\0\0\0", reply(CLAIM)]).replaceAll("\n", " \r\n")}`;
@@ -177,6 +183,7 @@ test("a payload may come in pieces, with a BOM, on a pipe that stays open", asyn
 test("no reply, a JSON reply, a subagent, another event and another host pass in silence", async () => {
   const stops = await Promise.all([
     payload(undefined, { transcript_path: "/nowhere.jsonl" }),
+    payload(undefined),
     payload(" "),
     payload(JSON.stringify([LINK])),
     payload(LINK, { hook_event_name: "SubagentStop" }),
@@ -237,6 +244,17 @@ test("a missing, stale, cut or strange record is unknown, never an accusation", 
   assert.deepEqual(blocked, Object.keys(records).slice(0, 3));
 });
 
+test("a transcript that is not there accuses nobody of running no tests", async () => {
+  const input = payload("Tests pass.\nEvidence: npm test", { transcript_path: "/nowhere.jsonl" });
+  assert.equal((await stop(CLAIM_GATE, input)).stdout, "");
+});
+
+test("a job without a description is named by what else it has", async () => {
+  const background_tasks = [{ command: "./import.sh" }, { agent_type: "explorer" }, { id: "b7" }];
+  const { reason } = await stop(FOOTER_GATE, payload(`${LONG_EN}\n${FOOTER_EN}`, { background_tasks }));
+  assert.ok(reason.includes("./import.sh (task), explorer (subagent), b7 (task)"), reason);
+});
+
 // Settings
 
 test("GATES_OFF and GATES_WARN take 1 or names, as people type them", async () => {
@@ -252,6 +270,12 @@ test("GATES_OFF and GATES_WARN take 1 or names, as people type them", async () =
 test("GATES_LANG overrides the reply's language, which quoted Japanese does not change", async () => {
   assert.match((await stop(RUNNER, payload(LONG_JA), { env: { GATES_LANG: "EN" } })).reason, /automatic check/);
   assert.match((await stop(RUNNER, payload(`${LONG_EN} It shows 保存.`))).reason, /automatic check/);
+});
+
+test("url-account's reason and rules say how to run `whose`", async () => {
+  for (const said of [(await stop(RUNNER, payload(LINK))).reason, (await run(RUNNER, ["rules"])).stdout]) {
+    assert.equal(said.match(/url-account-gate\.ts'? whose URL/g)?.length, 1);
+  }
 });
 
 test("the escape token passes with a notice", async () => {

@@ -80,7 +80,10 @@ test("each host gets the rules at the start of a session, in the form that it ta
   assert.equal(await answerTo({ ...start, timestamp, permission_mode: "default" }), rules); // Qwen
   assert.equal(JSON.parse(await answerTo({ ...start, timestamp })).hookSpecificOutput.additionalContext, rules); // Gemini
   const copilot = { sessionId: "s", source: "new", timestamp: 1 };
-  assert.deepEqual(JSON.parse(await answerTo(copilot)), { additionalContext: rules });
+  const viaClaudeSettings = { ...start, transcript_path: undefined, timestamp };
+  for (const input of [copilot, viaClaudeSettings]) {
+    assert.deepEqual(JSON.parse(await answerTo(input)), { additionalContext: rules });
+  }
 });
 
 test("qwen: its list of work is partial, so it makes no promise empty, and its subagents are named", async () => {
@@ -211,6 +214,24 @@ test("copilot: a transcript that stays stale is not judged, and the person is to
 test("copilot: the payload that it sends to Claude Code's hooks is understood", async () => {
   const input = captured("copilot/via-claude-settings.1", (text) => text.replace('"R2"', JSON.stringify(LINK)));
   assert.equal((await stop(RUNNER, { ...input, stop_hook_active: false })).decision, "block");
+});
+
+test("copilot: a reply in the payload is judged without waiting for the transcript", async () => {
+  const input = { ...captured("copilot/stale-transcript.1"), last_assistant_message: LINK, stop_hook_active: false };
+  assert.equal((await stop(RUNNER, input)).decision, "block");
+});
+
+test("gemini: an earlier turn's reply is not taken for the end of this one's", async () => {
+  const rows = [{ type: "user", content: "a" }, { type: "gemini", content: "OK." }, { type: "user", content: "b" }];
+  assert.equal((await geminiSession()("b", `${LINK} OK.`, ...rows)).decision, "block");
+});
+
+test("gemini: [NO-GATES] counts as a command's argument, though the payload has the command's expansion", async () => {
+  const asked = { type: "user", content: "Review it.", displayContent: [{ text: "/review [NO-GATES]" }] };
+  assert.match(
+    (await geminiSession()("Review it.", LINK, asked, { type: "gemini", content: LINK })).notice,
+    /NO-GATES/,
+  );
 });
 
 test("copilot: a run that was only started is still running", async () => {

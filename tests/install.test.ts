@@ -116,6 +116,24 @@ test("the variables on an entry wired by hand are kept, however often install ru
   assert.equal(commandIn(file).match(/GATES_USER="A B"/g)?.length, 1);
 });
 
+test("an entry's `env` is kept too", async () => {
+  const env = { GATES_USER: "Sam" };
+  const { home, file } = newUser({ hooks: { Stop: [{ hooks: [{ command: "node ~/g/run-gates.ts", env }] }] } });
+  await run(linkSet(join(home, "g")), ["install"], { home });
+  assert.deepEqual(hooksIn(file).map((hook: { env: object }) => hook.env), [env]);
+});
+
+test("pi: an older extension is brought up to date, and a file of the person's is left alone", async () => {
+  const { file, cli } = newUser(undefined, "pi");
+  await cli("install");
+  const current = read(file);
+  write(file, current.replace("let rules;", "let rules; // older"));
+  await cli("install");
+  assert.equal(read(file), current);
+  write(file, "export default () => {};");
+  assert.match((await cli("install")).stderr, /not the file that install wrote/);
+});
+
 test("install writes through a symlink, keeping the mode and a backup", async () => {
   const { home, file, cli } = newUser();
   const real = write(join(home, "dotfiles/claude.json"), '{"a":1}');
@@ -140,6 +158,8 @@ const UNSAFE: [text: string, cause: RegExp, mode?: number][] = [
   ["// Claude Code takes no comments\n{}", /not JSON/],
   ["[]", /must be objects/],
   ['{"hooks":[]}', /must be objects/],
+  ['{"hooks":null}', /must be objects/],
+  ['{"hooks":{"Stop":["echo"]}}', /list of hooks/],
   ['{"hooks":{"Stop":{}}}', /list of hooks/],
   ['{"hooks":{"Stop":[{"hooks":1}]}}', /list of hooks/],
   ['{"hooks":{},"hooks":{}}', /"hooks" twice/],
@@ -246,6 +266,17 @@ test("on Windows, a project's entry for Claude Code has no arguments, which Copi
   assert.equal(args, undefined);
   assert.ok(powershell.includes("($env:CLAUDE_PROJECT_DIR + '/it''s mine/run-gates.ts')"), powershell);
   assert.equal((await answerOf(command, { env: { CLAUDE_PROJECT_DIR: home } })).decision, "block");
+});
+
+test("on Windows, Droid gets a plain command, since its shell is not known", async () => {
+  const { home, command } = await windowsHook("droid");
+  assert.ok(command.endsWith(` "${home}/it's mine/run-gates.ts"`), command);
+});
+
+test("on Windows, a project's entry for Claude Code cannot have a $ in its path", async () => {
+  const cwd = join(ON_WINDOWS, "../..");
+  const runner = write(join(ON_WINDOWS, "../$.ts"), read(ON_WINDOWS));
+  assert.match((await run(runner, ["install", "--project"], { cwd })).stderr, /holds \$/);
 });
 
 test("on Windows, the other hosts get PowerShell, with no path that depends on the folder", async () => {

@@ -68,6 +68,13 @@ test("every escape is shown, however many cases came after it", async () => {
   assert.deepEqual([stdout.match(/billing/g)?.length, stdout.includes("[URL-ACCOUNT-OK]")], [10, true]);
 });
 
+test("a turn that was sent back and then escaped was not put right", async () => {
+  const home = await homeAfter([[`The bill is at ${LINK}`, `The bill is at ${LINK} (public)`]]);
+  const { gates, cases } = JSON.parse((await run(RUNNER, ["log", "--json"], { home })).stdout);
+  assert.deepEqual(gates["url-account"], { blocked: 1, putRight: 0, unmet: 0, escaped: 1, skipped: 0 });
+  assert.match(cases[0].escape, /^public: /);
+});
+
 test("--days leaves older turns out, and a malformed number is named", async () => {
   const home = await homeAfter([STUBBORN]);
   await stop(RUNNER, payload("Hello."), { home, env: { GATES_OFF: "fotter" } });
@@ -75,7 +82,7 @@ test("--days leaves older turns out, and a malformed number is named", async () 
   write(file, read(file).replace(/"time":\d+/g, `"time":${Date.now() - 3 * 24 * 3600_000}`));
   const strictly = (days: string) => run(RUNNER, ["log", "--strict", "--days", days], { home });
   assert.deepEqual([(await strictly("2")).code, (await strictly("4")).code], [0, 2]);
-  assert.match((await strictly("week")).stderr, /--days.*"week"/);
+  for (const days of ["week", "Infinity"]) assert.match((await strictly(days)).stderr, /--days must be a number/);
 });
 
 test("with no stop noted, --strict warns and still exits 0", async () => {

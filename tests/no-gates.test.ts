@@ -30,6 +30,7 @@ const TYPED = {
 
 const NOT_TYPED = {
   "in the turn before": [prompt(TOKEN, "p0"), reply("OK."), GO],
+  "in the last turn that the transcript has reached": [prompt(TOKEN, "p0"), reply("OK.")],
   "queued in the turn before": [prompt("Go.", "p0"), queued(TOKEN), reply("OK."), prompt("<task-notification>", "p1")],
   "in a tool's output": [GO, ...toolCall({ name: "Bash", command: "cat a", output: TOKEN })],
   "in a hook's feedback": [GO, feedback(TOKEN)],

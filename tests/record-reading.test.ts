@@ -103,6 +103,27 @@ test("a background subagent's steps take their place by the clock", () => {
   assert.equal(testsIn(withSubagent(parent, at(5, toolCall(EDIT))), "p1"), "stale");
 });
 
+test("the steps of two subagents are taken by the clock too", () => {
+  const [call, result] = launch();
+  const parent = [
+    ...at(1, [prompt("Go.", "p1")]),
+    ...at(2, [...launch(), call!, { ...result, toolUseResult: { agentId: "a2" } }]),
+  ];
+  const testsWithEditAt = (second: number) => {
+    const file = withSubagent([...parent, ...at(9, [reply("Waiting.")])], at(4, toolCall(GREEN)));
+    write(join(file, "../transcript/subagents/agent-a2.jsonl"), jsonl(at(second, toolCall(EDIT))));
+    return testsIn(file, "p1");
+  };
+  assert.deepEqual([testsWithEditAt(3), testsWithEditAt(5)], ["green", "stale"]);
+});
+
+test("a record of an earlier moment leaves out what a subagent did after it", () => {
+  const parent = [...at(1, [prompt("Go.", "p1")]), ...at(2, launch()), ...at(4, [reply("Started.")])];
+  const file = withSubagent(parent, [...at(3, toolCall(GREEN)), ...at(5, toolCall(RED))]);
+  const runs = [...recordOf(file, "p1", jsonl(parent).length)].filter(({ kind }) => kind === "shell");
+  assert.deepEqual(runs.map(({ status }) => status), ["ok"]);
+});
+
 test("a forked skill's steps are in the record", () => {
   assert.equal(testsIn(withSubagent([prompt("Go.", "p1"), ...launch("Skill")], toolCall(GREEN)), "p1"), "green");
 });
@@ -226,6 +247,7 @@ test("rows of any shape are survived", () => {
     { payload: { type: "FileChange", changes: value } },
     { type: "gemini", content: value, toolCalls: value },
     { type: "tool.execution_complete", data: { result: value, error: value } },
+    { type: "user.message", data: value },
     { message: { parts: value }, attachment: value },
   ];
   for (const odd of values.flatMap(shapes)) assert.equal(testsIn(transcript([odd])), "cannot say", JSON.stringify(odd));

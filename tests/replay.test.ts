@@ -1,8 +1,10 @@
+/** replay: what the gates would have done in saved transcripts. */
 import assert from "node:assert/strict";
 import { cpSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { basename, join } from "node:path";
 import { test } from "node:test";
 import { judgeAll, recordOf, replay, type SkippedFile } from "../footer-gate.ts";
+import { gate } from "../done-claim-gate.ts";
 import { copySet, exec, newFolder, run, write } from "./support/process.ts";
 import { ROOT, RUNNER } from "./support/project.ts";
 import { fixture, LINK } from "./support/samples.ts";
@@ -63,6 +65,56 @@ test("replay skips interrupted replies, and finds the turns before a compaction"
 test("replay reads past the gates' byte budget", () => {
   const blob = { type: "blob", data: "x".repeat(40 << 20) };
   assert.deepEqual(stopsIn(transcript([prompt("a"), reply("one"), blob, prompt("b"), reply("two")])), ["two", "one"]);
+});
+
+test("replay judges the end of a turn whose start the file lacks", () => {
+  assert.deepEqual(stopsIn(transcript([reply("one"), prompt("b"), reply("two")])), ["two", "one"]);
+});
+
+test("in a long session, replay says of each turn what the hook would have", () => {
+  const works = [
+    { name: "Bash", command: "npm test", output: "3 passed in 1s" },
+    { name: "Bash", command: "npm test", error: true },
+    { name: "Bash", command: "git push" },
+    { name: "Edit", file: "/app/a.ts" },
+  ];
+  const looks = Array.from({ length: 6 }, () => ({ name: "Read", file: "/app/a.ts", output: "x".repeat(100_000) }));
+  const text = "Tests pass. Pushed. I updated `a.ts`.";
+  const rows: object[] = [];
+  const byHook = [...looks, ...works.flatMap((work) => [work, ...looks])].map((call, n) => {
+    rows.push(prompt("Go.", `p${n}`), ...toolCall(call), reply(text));
+    return [`p${n}`, gate.judge(text, { record: recordOf(transcript(rows), `p${n}`) }).codes];
+  });
+  const { gates } = replay([transcript(rows)], { gates: [gate], judgeAll, recordOf }, Infinity);
+  const replayed = gates["done-claim"]!.examples.map(({ turn, codes }) => [turn, codes]).reverse();
+  assert.deepEqual(replayed, byHook.filter(([, codes]) => codes));
+  assert.ok(new Set(replayed.map(([, codes]) => `${codes}`)).size > 2);
+});
+
+test("replay reads a long session's steps a few times each, and not once for every turn", () => {
+  const stepsReadIn = (turns: number) => {
+    let count = 0;
+    const rows = Array.from(
+      { length: turns },
+      () => [prompt("Go."), ...toolCall({ name: "Read" }), reply("Tests pass.")],
+    );
+    const counting: typeof recordOf = (...args) => {
+      const record = recordOf(...args);
+      return {
+        *[Symbol.iterator]() {
+          for (const step of record) yield (count++, step);
+        },
+      };
+    };
+    replay([transcript(rows.flat())], { gates: [gate], judgeAll, recordOf: counting });
+    return count;
+  };
+  assert.ok(stepsReadIn(200) < 2.2 * stepsReadIn(100));
+});
+
+test("replay stops at a setting that a gate cannot use, and names it", async () => {
+  const { code, stderr } = await run(RUNNER, ["replay", sessions()], { env: { GATES_ACCOUNTS: "=" } });
+  assert.deepEqual([code, stderr.includes("GATES_ACCOUNTS")], [1, true]);
 });
 
 test("replay judges each host's turn once, and no subagent's", () => {

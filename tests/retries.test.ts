@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import type { Context, Language, Step } from "../footer-gate.ts";
 import { gates } from "../run-gates.ts";
+import { internals } from "./support/internals.ts";
 import { decisions, turn } from "./support/process.ts";
 import { RUNNER } from "./support/project.ts";
 import { pick } from "./support/random.ts";
@@ -177,12 +178,41 @@ test("unattended, a retry of nothing but corrections is asked for the whole repl
   assert.equal(decisions(await turn(RUNNER, [first, corrections], { env: ATTENDED })), "block pass");
 });
 
-test("unattended, a retry that only calls the links public is asked for the whole reply too", async () => {
-  const retries = ["Both links are public.", "（ログイン不要）"];
-  const turns = await Promise.all(retries.map((retry) => turn(RUNNER, [`The bill is 12 dollars: ${LINK}`, retry])));
-  assert.deepEqual(turns.map((stops) => stops[1]!.reason.match(/\[[A-Z-]+\]/g)), [["[WHOLE-REPLY]"], [
-    "[WHOLE-REPLY]",
-  ]]);
+const { isOnlyCorrections } = await internals("isOnlyCorrections");
+
+test("a retry of only accounts, evidence, the footer and regrets would lose the answer", () => {
+  const retries = [
+    "All URLs above open as **ops**.",
+    "以下の URL はすべて ops@example.com で開いてください。",
+    "Both links are public.",
+    "いずれもログイン不要です。",
+    "（ログイン不要）",
+    "Account: **ops**",
+    "Open it as **ops**",
+    "[URL-ACCOUNT-OK]",
+    "Evidence:\n- ran `npm test`\n- 14 passed",
+    `Sorry, I forgot.\n\n---\n\`\`\`text\n${FOOTER_EN}\n\`\`\``,
+  ];
+  assert.deepEqual(retries.filter((retry) => !isOnlyCorrections(retry)), []);
+});
+
+test("a retry that says anything more is an answer", () => {
+  const retries = [
+    "The repo is not public.",
+    "All pages use the new layout.",
+    "The bill is 12 dollars. All URLs above open as **ops**.",
+    "Both links open as **ops**. The bill is 12 dollars.",
+    `12 ドルです。\n${EVIDENCE}`,
+    `${EVIDENCE}\n合計は 12 ドルです。`,
+  ];
+  assert.deepEqual(retries.filter(isOnlyCorrections), []);
+});
+
+test("unattended, a retry that only declares the account is asked for the whole reply too", async () => {
+  for (const retry of ["Both links are public.", "All URLs above open as **ops**."]) {
+    const [, second] = await turn(RUNNER, [`The bill is 12 dollars: ${LINK}`, retry]);
+    assert.deepEqual(second!.reason.match(/\[[A-Z-]+\]/g), ["[WHOLE-REPLY]"]);
+  }
 });
 
 test("an answer that drops the link, and speaks of what is public, is a whole reply", async () => {

@@ -1,3 +1,4 @@
+/** The url-account gate: which links need an account, and which words give one. */
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { type Context, judge } from "../url-account-gate.ts";
@@ -91,7 +92,7 @@ const CASES: [string, string, ...string[]][] = [
   ["a note that hangs below two links covers both", `- ${LINK} and ${PR}\n  open as **ops**`],
   ["a note between two links covers both", `${LINK}\nOpen as **ops**.\n${PR}`],
   ["an indented note below no link covers the next", `Sign in first:\n  open as **ops**\n${PR}`],
-  ["a declaration in a fence is none", `\`\`\`\nAll URLs below open as **ops**\n\`\`\`\n\n\n${PR}`, PR],
+  ["a declaration in a fence is none", `\`\`\`\nAll URLs below are public\n\`\`\`\n\n\n${PR}`, PR],
   ["a closing question may say that it does not know", `${PR}\n\n\n\nI don't know the account: could you tell me?`],
   ["another closing question excuses nothing", `${PR}\n\n\n\nShall I go on?`, PR],
   ["the PowerShell opener", `\`open-url-as.ps1 -Url ${LINK} -Account work\``],

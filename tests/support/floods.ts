@@ -33,6 +33,7 @@ export const UNITS = [
     "`npm test` ",
     "Next for ",
     "open as ",
+    "I updated `x` saved to `y` a.ts b.ts c.ts ",
   ],
   ...["全部", "完了しました", "テスト", "すべて", "コミット", "待ち", "根拠:", "次に"],
 ];

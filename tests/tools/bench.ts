@@ -1,14 +1,19 @@
 /** `npm run bench`: whole-process runs, interleaved, as ratios of medians. `deno task bench` measures Deno. */
 import { spawnSync } from "node:child_process";
-import { appendFileSync, existsSync, readFileSync } from "node:fs";
+import { appendFileSync, existsSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { judgeAll, recordOf, replay } from "../../done-claim-gate.ts";
 import { gates } from "../../run-gates.ts";
 import { copySet, IS_DENO, newFolder, payload, run, write } from "../support/process.ts";
 import { floodsOf, hugeTranscript, UNITS } from "../support/floods.ts";
+import { copyRevision } from "../support/release.ts";
 import { FOOTER_EN, LINK, LONG_EN } from "../support/samples.ts";
-import { jsonl, prompt, reply, toolCall } from "../support/transcript.ts";
+import { commandIn } from "../support/user.ts";
+import { jsonl, prompt, reply, toolCall, transcript } from "../support/transcript.ts";
 
 const ROUNDS = Number(process.argv[2] ?? 41);
+/** Start-up is held against this release, 1.1.0. */
+const BASELINE = "bb1a97f";
 const REPLY = `Fixed the loader, and all 14 tests pass. ${LONG_EN}\n${LINK} (open as **ops**)\n\n${FOOTER_EN}`;
 
 const NO_CLAIM = `${LONG_EN}\n\n${FOOTER_EN}`;
@@ -51,8 +56,9 @@ function transcriptOf(name: string, megabytes: number): string {
 }
 
 /** Runs a command on a Stop payload. REPLY passes only if the record was read, so any output is an error. */
-function stop(command: string, transcript: string, text = REPLY): string {
-  const input = JSON.stringify(payload(text, { transcript_path: transcript }));
+function stop(command: string, file: string, text = REPLY): string {
+  const input = JSON.stringify(payload(text, { transcript_path: file }));
+  rmSync(join(home, ".local/state/stop-gates"), { recursive: true, force: true }); // or the budget would run out
   const { stdout, stderr, status } = spawnSync(command, { shell: true, cwd: home, env, input, encoding: "utf8" });
   if (status || (text === SUMMARY ? !stdout.includes("[DONE-CLAIM]") : stdout)) {
     throw new Error(`${command}: ${stdout}${stderr}`);
@@ -60,28 +66,33 @@ function stop(command: string, transcript: string, text = REPLY): string {
   return stderr;
 }
 
-function report(measure: string, [value = 0, base = 0]: number[], unit: string, target: number): void {
+function report(measure: string, [value = 0, base = 0]: number[], unit: string, target?: number): void {
   const figures = `${value.toFixed(1)} / ${base.toFixed(1)} ${unit}`;
-  console.log(`${measure.padEnd(50)} ${(value / base).toFixed(2)}x  (${figures}; Node's target ${target}x)`);
+  const aim = target ? `; Node's target ${target}x` : "";
+  console.log(`${measure.padEnd(56)} ${(value / base).toFixed(2)}x  (${figures}${aim})`);
 }
 
-await run(copySet(home), ["install"], { home });
-const installed: string =
-  JSON.parse(readFileSync(join(home, ".claude/settings.json"), "utf8")).hooks.Stop[0].hooks[0].command;
+/** The command that a runner's `install` registers. */
+async function install(runner: string): Promise<string> {
+  await run(runner, ["install"], { home });
+  return commandIn(join(home, ".claude/settings.json"));
+}
+
+const before = newFolder();
+copyRevision(BASELINE, before);
+const [released, installed] = [await install(join(before, "run-gates.ts")), await install(copySet(home))];
 write(join(home, "empty.mjs"), "");
-write(join(home, "one-line.ts"), "export const one: number = 1;\n");
 const [small, large] = [transcriptOf("small.jsonl", 0), transcriptOf("large.jsonl", 500)];
-const times = (...runs: Parameters<typeof stop>[]) => medians(runs.map((args) => () => timeOf(() => stop(...args))));
+type Stop = Parameters<typeof stop>;
+const times = (...runs: Stop[]) => medians(runs.map((args) => () => timeOf(() => stop(...args))));
 
 console.log(`${navigator.userAgent}, medians of ${ROUNDS} interleaved runs`);
-const [withRecord = 0, withoutClaim = 0, empty = 0] = times([installed, small], [installed, small, NO_CLAIM], [
-  `${runtime} empty.mjs`,
-  small,
-]);
-report("Installed, no claim, against an empty .mjs", [withoutClaim, empty], "ms", 1.5);
-report("Installed, needing the record, against the same", [withRecord, empty], "ms", 2);
-const bare = times([`${runtime} run-gates.ts`, small], [`${runtime} one-line.ts`, small]);
-report("run-gates.ts against a one-line .ts", bare, "ms", 1.8);
+for (const [turn, text, target] of [["No claim", NO_CLAIM, 1], ["Needing the record", REPLY, 0.95]] as const) {
+  const commands = [installed, released, `${runtime} empty.mjs`];
+  const [now = 0, then = 0, empty = 0] = times(...commands.map((command) => [command, small, text] as Stop));
+  report(`${turn}: against 1.1.0`, [now, then], "ms", target);
+  report(`${turn}: against an empty process`, [now, empty], "ms");
+}
 
 const commands = Array.from(
   { length: 4500 },
@@ -102,20 +113,31 @@ if (existsSync("/usr/bin/time") && process.platform === "linux") {
   report("500 MB transcript against a small one: peak memory", peaks, "MB", 1.15);
 } else console.log("Peak memory was not measured: it takes GNU time.");
 
-const replies = [1000, 100].map((lines) =>
-  Array.from({ length: lines }, (_, n) => `Step ${n} is done: ${LINK}/${n}`).join("\n")
-);
-const judging = medians(replies.map((text) => () => timeOf(() => gates.forEach((gate) => gate.judge(text)))));
-report("A reply ten times longer: judging time", judging, "ms", 10);
+/** Linear work takes about ten times as long on ten times the input. `prepare` gives the work to be timed. */
+function reportGrowth(measure: string, size: number, prepare: (size: number) => () => unknown): void {
+  const works = [size, size / 10].map(prepare);
+  report(`Ten times the ${measure}`, medians(works.map((work) => () => timeOf(work))), "ms", 10);
+}
 
-const lines = [1000, 100].map((count) => Array.from({ length: count }, (_, n) => `npx jest ${n}`).join("; "));
-const records = lines.map((
-  text,
-) => [{ kind: "shell", text, output: "Tests: 1 passed\n".repeat(text.length / 12), status: "ok" } as const]);
-const reading = medians(
-  records.map((record) => () => timeOf(() => gates[2]!.judge("Fixed. 9999 tests pass.", { record }))),
+const repeated = <T>(count: number, make: (n: number) => T) => Array.from({ length: count }, (_, n) => make(n));
+const afterCommand = (text: string, output = "") => () =>
+  gates[2]!.judge("Fixed. 9999 tests pass.", { record: [{ kind: "shell", text, output, status: "ok" }] });
+
+reportGrowth("lines of a reply", 1000, (lines) => {
+  const text = repeated(lines, (n) => `Step ${n} is done: ${LINK}/${n}`).join("\n");
+  return () => gates.map((gate) => gate.judge(text));
+});
+reportGrowth(
+  "test commands in one call",
+  1000,
+  (count) => afterCommand(repeated(count, (n) => `npx jest ${n}`).join("; "), "Tests: 1 passed\n".repeat(count)),
 );
-report("Ten times the test commands in one call", reading, "ms", 10);
+reportGrowth('\\" in a command of 50 KB', 25_000, (count) => afterCommand(`echo ${'\\"'.repeat(count)}`));
+reportGrowth("turns replayed, each a claim with no run", 500, (turns) => {
+  const look = (n: number) => toolCall({ name: "Bash", command: `git log -${n}`, output: "a\n".repeat(20) });
+  const file = transcript(repeated(turns, (n) => [prompt("Go.", `p${n}`), ...look(n), reply("Tests pass.")]).flat());
+  return () => replay([file], { gates, judgeAll, recordOf });
+});
 
 /** The time of one run in a 256 MB heap, whatever its verdict. */
 function underStrain(text: string, transcript_path?: string): number {
@@ -127,6 +149,10 @@ function underStrain(text: string, transcript_path?: string): number {
   });
 }
 
-const floods = UNITS.flatMap((unit) => floodsOf(unit).map((text) => underStrain(text)));
-console.log(`Slowest of ${floods.length} replies of 1 MB: ${Math.max(...floods).toFixed(0)} ms (target 3000)`);
+const floods = UNITS.map((unit) => ({ unit, time: Math.max(...floodsOf(unit).map((text) => underStrain(text))) }));
+const [slowest] = floods.toSorted((a, b) => b.time - a.time);
+for (const { unit, time } of new Set([slowest!, ...floods.filter(({ unit }) => unit.startsWith("I updated"))])) {
+  const which = unit === slowest!.unit ? `The slowest of ${floods.length} kinds of 1 MB reply` : "A 1 MB reply";
+  console.log(`${which}, ${JSON.stringify(unit)}: ${time.toFixed(0)} ms (target 3000)`);
+}
 console.log(`A turn at the end of 2 GB: ${underStrain("Lint passes.", hugeTranscript()).toFixed(0)} ms (target 3000)`);

@@ -1,6 +1,5 @@
 /** `npm run replay -- PATH... [--against REV] [--json] [--all]`: the gates' own `replay`, and a comparison with REV. */
-import { execFileSync } from "node:child_process";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
@@ -8,16 +7,13 @@ import { parseArgs } from "node:util";
 import { gates } from "../../run-gates.ts";
 import { applyTeamFile, describeReplay, describeTurns, judgeAll, recordOf, replay } from "../../url-account-gate.ts";
 import type { Release, Replay, ReplayedTurn } from "../../url-account-gate.ts";
-import { ROOT } from "../support/project.ts";
+import { copyRevision } from "../support/release.ts";
 
 async function releaseAt(revision: string): Promise<Release> {
-  const git = (...args: string[]) => execFileSync("git", args, { cwd: ROOT, encoding: "utf8", stdio: "pipe" });
   const folder = mkdtempSync(join(tmpdir(), "stop-gates-"));
   const load = (file: string) => import(pathToFileURL(join(folder, file)).href);
   try {
-    for (const file of git("ls-tree", "--name-only", "--end-of-options", revision).split("\n")) {
-      if (/\.m?ts$|^package\.json$/.test(file)) writeFileSync(join(folder, file), git("show", `${revision}:./${file}`));
-    }
+    copyRevision(revision, folder);
     return { ...await load("url-account-gate.ts"), gates: (await load("run-gates.ts")).gates };
   } finally {
     rmSync(folder, { recursive: true });

@@ -1,3 +1,4 @@
+/** Which words done-claim takes for a claim or for evidence, with no record to go by. */
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { judge } from "../done-claim-gate.ts";
