@@ -4,10 +4,13 @@ import { Buffer } from "node:buffer";
 import { appendFileSync, readdirSync, readFileSync, statSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { internals } from "./support/internals.ts";
 import { copySet, decisions, newFolder, payload, run, stop, turn, write } from "./support/process.ts";
 import { CLAIM_GATE, FOOTER_GATE, RUNNER, URL_GATE } from "./support/project.ts";
 import { ATTENDED, CLAIM, EVIDENCE, FOOTER_EN, FOOTER_JA, LINK, LONG_EN, LONG_JA } from "./support/samples.ts";
 import { feedback, jsonl, prompt, reply, row, toolCall, transcript } from "./support/transcript.ts";
+
+const { ifPossible, spendBlock } = await internals("ifPossible", "spendBlock");
 
 const ALL_WRONG = `${LONG_JA}\n${CLAIM}\n${LINK}`;
 const MISSING_LINES = `${LINK} （**ops@example.com** で開く）\n${EVIDENCE}\n\n${FOOTER_JA}`;
@@ -112,6 +115,16 @@ test("concurrent runs share the budget", async () => {
   const home = newFolder();
   const stops = await Promise.all(Array.from({ length: 8 }, () => stop(URL_GATE, payload(LINK), { home })));
   assert.equal(stops.filter(({ decision }) => decision === "block").length, 2);
+});
+
+test("a block that another run wrote down first is not given", () => {
+  const fs = process.getBuiltinModule("node:fs");
+  const { appendFileSync: append } = fs;
+  const ruling = { turn: "p1", by: "footer", run: 1, blocks: true, time: 1 };
+  fs.appendFileSync = (file, line) => append(file, `\n${JSON.stringify({ ...ruling, run: 2 })}${line}`);
+  const number = spendBlock(join(newFolder(), "s1.stops"), ruling, 1);
+  fs.appendFileSync = append;
+  assert.equal(number, undefined);
 });
 
 test("three lone gates are all heard, and send the agent back twice between them", async () => {
@@ -220,7 +233,19 @@ for (const [name, input, env, cause] of FAILURES) {
   });
 }
 
+test("work that can be done without may fail, but a bug in it is not swallowed", () => {
+  assert.equal(ifPossible(() => readFileSync("/nowhere")), undefined);
+  assert.throws(() => ifPossible(() => JSON.parse("{")), SyntaxError);
+});
+
 // The record, from a transcript
+
+test("the payload's folder says which edits are the project's", async () => {
+  const work = [{ name: "Bash", command: "npm test" }, { name: "Edit", file: "/tmp/app/a.ts" }].flatMap(toolCall);
+  const transcript_path = transcript([prompt("a", "p1"), ...work]);
+  const stops = ["/tmp/app", "/app"].map((cwd) => stop(CLAIM_GATE, payload("Tests pass.", { transcript_path, cwd })));
+  assert.equal(decisions(await Promise.all(stops)), "block pass");
+});
 
 test("a missing, stale, cut or strange record is unknown, never an accusation", async () => {
   const failed = toolCall({ name: "Bash", command: "npm test", error: true });

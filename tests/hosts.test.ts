@@ -247,6 +247,11 @@ test("gemini: a transcript that lags behind the payload is not judged", async ()
   );
 });
 
+test("gemini: nor is the record in it, which may lack the last run", async () => {
+  const input = captured("gemini/main.1", claimOf("echo boom >&2; exit 3"));
+  assert.equal((await stop(RUNNER, { ...input, prompt_response: "Tests pass.\nEvidence: 3 passed" })).stdout, "");
+});
+
 test("gemini: our own feedback starts no turn", () => {
   const { transcript_path } = captured("gemini/main.2", (text) => text.replace("line 2", "stop-gates: Block 1/2"));
   assert.equal([...recordOf(transcript_path)].filter(({ kind }) => kind === "note").length, 1);

@@ -134,6 +134,18 @@ test("a subagent is read within the same byte budget", () => {
   assert.equal(testsIn(file, "p1"), "cannot say");
 });
 
+test("what a subagent has used of the budget is not left for earlier turns", () => {
+  const blob = { type: "blob", data: "x".repeat(20 << 20) };
+  const parent = [prompt("a", "p0"), ...toolCall(GREEN), blob, prompt("b", "p1"), ...launch()];
+  assert.equal(testsIn(withSubagent(parent, [blob, reply("Looked.")]), "p1"), "cannot say");
+});
+
+test("a subagent's work goes on before an agent that it started itself", () => {
+  const own = [...toolCall(GREEN), ...toolCall({ name: "spawn_agent" })];
+  const record = recordOf(withSubagent([prompt("Go.", "p1"), ...launch()], own), "p1");
+  assert.ok([...record].some(({ text }) => text === "npm test"));
+});
+
 /** Chains rows by `parentUuid`, from a row or from the root. */
 function chain<Row extends { uuid: string }>(from: Row | undefined, rows: Row[]) {
   return rows.map((each, index) => ({ ...each, parentUuid: (rows[index - 1] ?? from)?.uuid ?? null }));

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { cpSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { basename, join } from "node:path";
 import { test } from "node:test";
-import { judgeAll, recordOf, replay, type SkippedFile } from "../footer-gate.ts";
+import { type Context, judgeAll, recordOf, replay, type SkippedFile } from "../footer-gate.ts";
 import { gate } from "../done-claim-gate.ts";
 import { copySet, exec, newFolder, run, write } from "./support/process.ts";
 import { ROOT, RUNNER } from "./support/project.ts";
@@ -89,6 +89,24 @@ test("in a long session, replay says of each turn what the hook would have", () 
   const replayed = gates["done-claim"]!.examples.map(({ turn, codes }) => [turn, codes]).reverse();
   assert.deepEqual(replayed, byHook.filter(([, codes]) => codes));
   assert.ok(new Set(replayed.map(([, codes]) => `${codes}`)).size > 2);
+});
+
+test("in a session past the byte budget, each turn looks as far back as the hook would have", () => {
+  const blob = { type: "blob", data: "x".repeat(3 << 20) };
+  const turn = (n: number) => [prompt("Go.", `p${n}`), blob, ...toolCall({ name: "Read" }), reply("Tests pass.")];
+  const file = transcript(Array.from({ length: 12 }, (_, n) => turn(n)).flat());
+  assert.equal(replay([file], { gates: [gate], judgeAll, recordOf }).gates["done-claim"]!.blocked, 10);
+});
+
+test("a retry adds to the reply before it only where the transcript says that a person watched", () => {
+  const replacesUnder = (entrypoint: string) => {
+    const given: unknown[] = [];
+    const judge = (_: string, { replaces }: Context = {}) => (given.push(replaces), { triggered: false, missing: [] });
+    const file = transcript([prompt("Go."), { ...reply("OK."), entrypoint }]);
+    replay([file], { gates: [{ name: "listener", judge }], judgeAll, recordOf });
+    return given;
+  };
+  assert.deepEqual(["cli", "sdk-cli"].flatMap(replacesUnder), [false, true]);
 });
 
 test("replay reads a long session's steps a few times each, and not once for every turn", () => {

@@ -23,6 +23,14 @@ function gemini(response: object) {
   return { type: "gemini", content: "", toolCalls: [call] };
 }
 
+/** A call of Codex's, and the status line of its answer. */
+function codex(call_id: string, name: string, input: object, status: string) {
+  return [
+    { payload: { type: "function_call", call_id, name, arguments: JSON.stringify(input) } },
+    { payload: { type: "function_call_output", call_id, output: `Wall time: 1s\n${status}\nOutput:\n` } },
+  ];
+}
+
 /** A behaviour, the rows, and what must hold of each step that is no gap, oldest first. */
 const ROWS: [string, object[], ...Partial<Step>[]][] = [
   ["thinking is no step", [claude({ type: "thinking" }, ...said("Hi."))], { kind: "reply" }],
@@ -68,6 +76,17 @@ const ROWS: [string, object[], ...Partial<Step>[]][] = [
     [copilot("tool.execution_start", { toolCallId: "1", toolName, arguments: {} })],
     { kind: "agent", isFollowed: true },
   ]),
+  [
+    "codex: a command ends with the last of several polls",
+    [
+      ...codex("1", "exec_command", { cmd: "npm test" }, "Process running with session ID 7"),
+      ...codex("2", "write_stdin", { session_id: 7 }, "Process running with session ID 7"),
+      ...codex("3", "write_stdin", { session_id: 7 }, "Process exited with code 1"),
+    ],
+    { kind: "shell", status: "failed" },
+    { kind: "other" },
+    { kind: "other" },
+  ],
   [
     "codex: a bad exit code without output is a failure, and no denial",
     [{ payload: { item: { type: "CommandExecution", id: "1", command: "ls", status: "failed", exit_code: 2 } } }],
