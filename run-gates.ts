@@ -11,8 +11,8 @@
  */
 import type { Gate } from "./url-account-gate.ts";
 
-// Loading the gates takes longer than judging. Node can cache the types that it strips and the functions that it has
-// compiled, so it is told to compile them all now.
+// Loading the gates takes longer than judging. Node keeps a compile cache, in the temp folder unless `install` names
+// another. It holds only the functions that are compiled on import, so V8 is told to compile them all.
 const isNode = import.meta.main && !("Deno" in globalThis) && !("Bun" in globalThis);
 const v8 = isNode ? process.getBuiltinModule("node:v8") : undefined;
 if (isNode) process.getBuiltinModule("node:module").enableCompileCache();
