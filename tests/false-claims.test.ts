@@ -104,6 +104,7 @@ const TURNS: Record<string, Turn[]> = {
     ["only skipped tests", "Tests pass.", sh("go test -v", "--- SKIP: TestA (0.00s)\nPASS\nok  \ta/b\t0.1s")],
     ["only failures under an unknown command", "Tests pass.", sh("./check | tail", "Tests: 3 failed, 3 total")],
     ["a watch that was cut off", "CI is green.", sh("gh pr checks --watch", "ci\tpending\t0", "failed")],
+    ["a look at CI that failed mends nothing", "Tests pass.", FAIL, sh("gh pr checks", "HTTP 401", "failed")],
     ["unfinished CI mends nothing", "Tests pass.", FAIL, sh("gh pr checks", "ci\tpending\t0")],
     ["an admission of something else", "Fixed. I haven't tested it on Safari.", edit(), FAIL],
     ["a folder that is given from home", "Tests pass.", edit(), { ...FAIL, text: "cd ~/app && npm test", cwd: "/x" }],
@@ -253,4 +254,8 @@ test("a partial list of jobs does not end a background run", () => {
 
 test("a retry's own claim is judged beside those before it", () => {
   assert.equal(codeFor("Tests pass.", [edit(), FAIL], { earlier: ["Here is the table."] }), "failed");
+});
+
+test("a retry that insists withdraws nothing", () => {
+  assert.equal(codeFor("I actually ran them.", [edit(), FAIL], { earlier: ["All tests pass."] }), "failed");
 });
