@@ -57,6 +57,12 @@ const TURNS: Record<string, Turn[]> = {
     ["CI called green too early", "CI is green.", sh("gh pr checks", "ci\tpending\t0", "failed")],
     ["new failures called old", "Done. The 2 failures are pre-existing.", PASS, edit(), FAIL],
     ["an edit by the shell that failed", "Fixed.", sh("sed -i s/a/b/ a.ts", "sed: a.ts: Permission denied", "failed")],
+    [
+      "an exit code that is the next check's",
+      "Types are clean.",
+      sh("tsc; npm run lint; echo $?", "error TS2322: no\n0"),
+    ],
+    ["a run in a known folder, and an edit in none", "Tests pass.", edit("a.ts"), { ...FAIL, cwd: "/app" }],
     ["a pronoun", "I ran the tests and they all pass.", FAIL],
     ["no type errors", "There are no type errors.", sh("tsc | head", "a.ts(1,1): error TS2322: no")],
     [
@@ -187,6 +193,7 @@ const TURNS: Record<string, Turn[]> = {
     ["no run at all", "Tests pass.", edit(), sh("npx tsc")],
     ["a run that was denied", "Tests pass.", sh("npm test", "", "denied"), edit()],
     ["one's own result, after only reading", "I had another look at the pager and all 14 tests pass.", read(A)],
+    ["a tool that was denied hides nothing", "Tests pass.", read(A), tool("mcp__ci__start", "", "denied")],
     ["a merely echoed command", "Tests pass.", sh('echo "npm test; 5 passed"', "npm test; 5 passed")],
     ["an invented command", "Fixed.\nEvidence: `curl localhost/health` gave 200", edit(), sh("ls")],
     ["a missing type check", "The type check passes.", edit(), PASS],

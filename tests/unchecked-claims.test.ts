@@ -10,6 +10,7 @@ const TURNS: Record<string, Turn[]> = {
   "no-work": [
     ["fixed after only reading", "Fixed.", read(A), sh("git log")],
 
+    ["fixed after a change that failed", "Fixed.", read(A), sh("mv a.ts b.ts", "", "failed")],
     ["no call at all", "Done."],
     ["a gap alone", "Done.", GAP],
     ["only calls that failed", "Done.", read(A, "failed"), sh("ls", "", "denied")],
@@ -34,6 +35,7 @@ const TURNS: Record<string, Turn[]> = {
     ["a flag that lists is no build", "Done.", edit(), sh("git branch --list")],
     ["a pull between two calls to stash", "Done.", edit(), sh("git stash && git pull && git stash pop")],
     ["a state that says it works", "Search works correctly.", edit(A, 2)],
+    ["setting a variable is no run", "Done.", edit(), sh("DIR=src; ls $DIR")],
     ["everyday Japanese", "対応しました。", edit()],
     ["a fix that is called complete", "The fix is complete.", edit(A, 1)],
     [
@@ -65,7 +67,7 @@ const TURNS: Record<string, Turn[]> = {
     ["a listing that may be of other things", "I read all the relevant files.", listing(13), ...reads(5)],
     ["one call for all", "All 5 seed scripts applied.", sh("psql -f 1.sql")],
 
-    ["xargs could have read more", "I read all 13 files.", sh("ls | xargs cat")],
+    ["xargs could have read more", "I read all 13 files.", sh("ls | xargs head -50")],
     ["a command's options are no items", "All 3 seed scripts applied.", sh("psql -d app -U me -f 1.sql")],
     ["a diff shows no whole files", "I read all 13 files.", sh("git diff")],
     ["a diff's totals show no changes", "I reviewed all the changes.", sh("git diff --stat")],
