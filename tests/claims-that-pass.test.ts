@@ -340,7 +340,7 @@ const TURNS: Turn[] = [
   ["a last listing that finds none", "Removed all the prints.", edit("a.md"), sh("grep -rl print .", "", "failed")],
   ["all that was listed, whatever it is called", "I checked all the configs.", listing(4), ...reads(4)],
   ["as many as counted, of more listed", "I read all 5 reports.", listing(13), ...reads(5)],
-  ["a count of tests is none of reads", "全部読みました。\n根拠: テスト 14 件が成功", ...reads(5)],
+  ["a count of something else is none of reads", "全部読みました。\n根拠: 誤字を 14 件数えた", ...reads(5)],
   [
     "a count of reads is none of edits",
     "ファイルをすべて更新しました。\n根拠: 13 件を開いて選んだ",
