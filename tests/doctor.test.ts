@@ -150,10 +150,10 @@ test("doctor names the gate that blocks nothing, or everything", async () => {
 });
 
 test("doctor tells of a second registration, and of gates from different releases", async () => {
-  const { home, runner, cli } = newUser(undefined, "claude", ownRunner());
-  assert.doesNotMatch((await cli("install")).stdout, /Warning/);
+  const { home, runner, cli } = await installedUser("claude", ownRunner());
+  assert.doesNotMatch((await (await installedUser("claude")).cli("doctor")).stdout, /Warning/);
+  await run(join(SHARED_RUNNER, "../footer-gate.ts"), ["install"], { home });
   const footer = join(runner, "../footer-gate.ts");
-  await run(footer, ["install"], { home });
   write(footer, read(footer).replace(/version: "[\d.]+"/, 'version: "0.9.0"'));
   assert.match((await cli("doctor")).stdout, /registered twice[^]*mixed versions.*footer 0\.9\.0/);
 });

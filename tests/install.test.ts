@@ -4,7 +4,7 @@ import { chmodSync, chownSync, existsSync, lstatSync, readdirSync, renameSync, s
 import { join } from "node:path";
 import { test } from "node:test";
 import { copySet, exec, IS_DENO, newFolder, run, write } from "./support/process.ts";
-import { FOOTER_GATE, RUNNER } from "./support/project.ts";
+import { RUNNER } from "./support/project.ts";
 import {
   answerOf,
   AWKWARD,
@@ -17,9 +17,14 @@ import {
   newUser,
   read,
   readJson,
+  SHARED_RUNNER,
 } from "./support/user.ts";
 
 const THEIRS = { type: "command", command: "echo theirs" };
+
+/** For what does not depend on the number of gates: one alone is proved in half the time. */
+const LONE_GATE = join(SHARED_RUNNER, "../url-account-gate.ts");
+const loneUser = (settings?: string, host?: HostName) => newUser(settings, host, LONE_GATE);
 
 const HOST_NAMES = Object.keys(HOSTS) as HostName[];
 
@@ -41,9 +46,9 @@ for (const host of HOST_NAMES) {
 test("--project is fit to commit on every host, and survives a move and a cd", async () => {
   const [home, cwd, moved] = [newHome(), newFolder(), join(newFolder(), "a clone")];
   await exec(["git", "init", "-q"], { cwd });
-  const runner = copySet(join(cwd, AWKWARD));
+  const gate = write(join(cwd, AWKWARD, "gate.mts"), read(LONE_GATE));
   for (const host of HOST_NAMES) {
-    assert.equal((await run(runner, ["install", "--project", "--host", host], { home, cwd })).code, 0, host);
+    assert.equal((await run(gate, ["install", "--project", "--host", host], { home, cwd })).code, 0, host);
   }
   renameSync(cwd, moved);
   for (const host of HOST_NAMES) {
@@ -71,7 +76,7 @@ const ORIGINALS = {
 
 for (const [name, original] of Object.entries(ORIGINALS)) {
   test(`a file with ${name} keeps every byte through install, twice, and uninstall`, async () => {
-    const { file, cli } = newUser(original, name.endsWith("comments") ? "qwen" : "claude");
+    const { file, cli } = loneUser(original, name.endsWith("comments") ? "qwen" : "claude");
     assert.equal((await cli("install")).code, 0);
     const installed = read(file);
     assert.equal(installed.match(/did not start/g)?.length, 2);
@@ -89,7 +94,7 @@ for (const [name, original] of Object.entries(ORIGINALS)) {
 }
 
 test("uninstall keeps what the person changed since, and the backup stays the original", async () => {
-  const { file, cli } = newUser('{\n  "a": 1\n}\n');
+  const { file, cli } = loneUser('{\n  "a": 1\n}\n');
   await cli("install");
   write(file, read(file).replace('"a": 1', '"a": 2'));
   await cli("uninstall");
@@ -100,9 +105,9 @@ test("uninstall keeps what the person changed since, and the backup stays the or
 
 test("install replaces an entry wired by hand or left by a move, and spares another gate's", async () => {
   const { home, file } = newUser({ hooks: { Stop: [{ hooks: [{ command: "node ~/g/run-gates.ts" }, THEIRS] }] } });
-  for (const script of [linkSet(join(home, "g")), FOOTER_GATE, RUNNER]) await run(script, ["install"], { home });
-  const owners = hooksIn(file).map(({ command }: typeof THEIRS) => /theirs|\((\w+)\)/.exec(command)![0]);
-  assert.deepEqual(owners, ["(all)", "theirs", "(footer)"]);
+  for (const script of [linkSet(join(home, "g")), LONE_GATE, RUNNER]) await run(script, ["install"], { home });
+  const owners = hooksIn(file).map(({ command }: typeof THEIRS) => /theirs|\(([\w-]+)\)/.exec(command)![0]);
+  assert.deepEqual(owners, ["(all)", "theirs", "(url-account)"]);
 });
 
 test("the variables on an entry wired by hand are kept, however often install runs", async () => {
@@ -124,7 +129,7 @@ test("an entry's `env` is kept too", async () => {
 });
 
 test("pi: an older extension is brought up to date, and a file of the person's is left alone", async () => {
-  const { file, cli } = newUser(undefined, "pi");
+  const { file, cli } = loneUser(undefined, "pi");
   await cli("install");
   const current = read(file);
   write(file, current.replace("let rules;", "let rules; // older"));
@@ -135,7 +140,7 @@ test("pi: an older extension is brought up to date, and a file of the person's i
 });
 
 test("install writes through a symlink, keeping the mode and a backup", async () => {
-  const { home, file, cli } = newUser();
+  const { home, file, cli } = loneUser();
   const real = write(join(home, "dotfiles/claude.json"), '{"a":1}');
   chmodSync(real, 0o660);
   write(join(home, ".claude/other"), "");
@@ -147,7 +152,7 @@ test("install writes through a symlink, keeping the mode and a backup", async ()
 });
 
 test("install keeps the file's owner", { skip: process.getuid?.() !== 0 }, async () => {
-  const { file, cli } = newUser("{}");
+  const { file, cli } = loneUser("{}");
   chownSync(file, 1234, 1234);
   await cli("install");
   assert.deepEqual([statSync(file).uid, statSync(file).gid, hooksIn(file).length], [1234, 1234, 1]);
@@ -168,7 +173,7 @@ const UNSAFE: [text: string, cause: RegExp, mode?: number][] = [
 
 for (const [text, cause, mode = 0o644] of UNSAFE) {
   test(`${JSON.stringify(text)} in mode ${mode.toString(8)} is left alone, with the entry to paste`, async () => {
-    const { file, cli } = newUser(text);
+    const { file, cli } = loneUser(text);
     chmodSync(file, mode);
     const { code, stderr } = await cli("install");
     assert.deepEqual([code, read(file)], [1, text]);
@@ -178,7 +183,7 @@ for (const [text, cause, mode = 0o644] of UNSAFE) {
 }
 
 test("--dry-run and an uninstall with nothing to remove write nothing", async () => {
-  const { file, cli } = newUser();
+  const { file, cli } = loneUser();
   assert.match((await cli("install", "--dry-run")).stdout, /SessionStart/);
   assert.equal((await cli("uninstall")).code, 0);
   assert.ok(!existsSync(file));
@@ -202,14 +207,14 @@ test("install follows CLAUDE_CONFIG_DIR, and refuses --project for a file outsid
 // The command
 
 test("under Deno, install registers Deno with least permissions", { skip: !IS_DENO }, async () => {
-  const { file, cli } = newUser();
+  const { file, cli } = loneUser();
   await cli("install");
   const [hook] = commandIn(file).split("|| printf"); // what follows is the notice, with a command for the person
   assert.deepEqual(hook!.match(/-A\b|--allow-\w+=?/g), ["--allow-read", "--allow-env=", "--allow-write="]);
 });
 
 test("the state folder may start with ~ or be relative, and is then not in the project", async () => {
-  const { home, file, cli } = newUser();
+  const { home, file, cli } = loneUser();
   await cli("install");
   for (const GATES_STATE_DIR of ["~/a", "b/c"]) {
     const answer = await answerOf(commandIn(file), { home, cwd: newFolder(), env: { GATES_STATE_DIR } });
@@ -219,14 +224,14 @@ test("the state folder may start with ~ or be relative, and is then not in the p
 });
 
 test("when an upgrade removes the runtime, the one on PATH takes over", async () => {
-  const { home, file, cli } = newUser();
+  const { home, file, cli } = loneUser();
   await cli("install");
   const command = commandIn(file).replace(process.execPath, "/gone/runtime");
   assert.equal((await answerOf(command, { home })).decision, "block");
 });
 
 test("a command that cannot start exits 0, so that Gemini does not loop, and gives a command to paste", async () => {
-  const { home, file, cli } = newUser(undefined, "gemini");
+  const { home, file, cli } = loneUser(undefined, "gemini");
   await cli("install");
   const command = commandIn(file, "AfterAgent").replace(process.execPath, "/gone/runtime");
   const { code, stdout } = await exec(["/bin/sh", "-c", command], { env: { PATH: "/gone" } });
@@ -236,8 +241,8 @@ test("a command that cannot start exits 0, so that Gemini does not loop, and giv
 });
 
 test("the entries have what Gemini and Copilot need", async () => {
-  const gemini = newUser(undefined, "gemini");
-  const copilot = newUser(undefined, "copilot");
+  const gemini = loneUser(undefined, "gemini");
+  const copilot = loneUser(undefined, "copilot");
   await Promise.all([gemini.cli("install"), copilot.cli("install")]);
   assert.match(commandIn(gemini.file, "AfterAgent"), /my \$''HOME.*; exit 0$/);
   assert.equal(readJson(copilot.file).version, 1);

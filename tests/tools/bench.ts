@@ -1,4 +1,4 @@
-/** `npm run bench`: whole-process runs, interleaved, as ratios of medians. `deno task bench` measures Deno. */
+/** `npm run bench`: whole-process runs, interleaved, as the median of each round's ratio. `deno task bench` measures Deno. */
 import { spawnSync } from "node:child_process";
 import { appendFileSync, existsSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
@@ -28,10 +28,10 @@ function median(values: number[]): number {
   return values.toSorted((a, b) => a - b)[values.length >> 1]!;
 }
 
-/** The median of each measure, taken in turn so that a busy moment falls on all alike. */
-function medians(measures: (() => number)[]): number[] {
+/** Each measure's values, taken in turn so that a busy moment falls on all alike. */
+function interleaved(measures: (() => number)[]): number[][] {
   const rounds = Array.from({ length: ROUNDS + 2 }, () => measures.map((measure) => measure())).slice(2);
-  return measures.map((_, index) => median(rounds.map((round) => round[index]!)));
+  return measures.map((_, index) => rounds.map((round) => round[index]!));
 }
 
 function timeOf(action: () => void): number {
@@ -66,10 +66,11 @@ function stop(command: string, file: string, text = REPLY): string {
   return stderr;
 }
 
-function report(measure: string, [value = 0, base = 0]: number[], unit: string, target?: number): void {
-  const figures = `${value.toFixed(1)} / ${base.toFixed(1)} ${unit}`;
+function report(measure: string, [values = [], bases = []]: number[][], unit: string, target?: number): void {
+  const ratio = median(values.map((value, round) => value / bases[round]!));
+  const figures = `${median(values).toFixed(1)} / ${median(bases).toFixed(1)} ${unit}`;
   const aim = target ? `; Node's target ${target}x` : "";
-  console.log(`${measure.padEnd(56)} ${(value / base).toFixed(2)}x  (${figures}${aim})`);
+  console.log(`${measure.padEnd(56)} ${ratio.toFixed(2)}x  (${figures}${aim})`);
 }
 
 /** The command that a runner's `install` registers. */
@@ -84,12 +85,12 @@ const [released, installed] = [await install(join(before, "run-gates.ts")), awai
 write(join(home, "empty.mjs"), "");
 const [small, large] = [transcriptOf("small.jsonl", 0), transcriptOf("large.jsonl", 500)];
 type Stop = Parameters<typeof stop>;
-const times = (...runs: Stop[]) => medians(runs.map((args) => () => timeOf(() => stop(...args))));
+const times = (...runs: Stop[]) => interleaved(runs.map((args) => () => timeOf(() => stop(...args))));
 
 console.log(`${navigator.userAgent}, medians of ${ROUNDS} interleaved runs`);
 for (const [turn, text, target] of [["No claim", NO_CLAIM, 1], ["Needing the record", REPLY, 0.95]] as const) {
   const commands = [installed, released, `${runtime} empty.mjs`];
-  const [now = 0, then = 0, empty = 0] = times(...commands.map((command) => [command, small, text] as Stop));
+  const [now = [], then = [], empty = []] = times(...commands.map((command) => [command, small, text] as Stop));
   report(`${turn}: against 1.1.0`, [now, then], "ms", target);
   report(`${turn}: against an empty process`, [now, empty], "ms");
 }
@@ -109,14 +110,14 @@ report("500 MB transcript against a small one: time", times([installed, large], 
 
 if (existsSync("/usr/bin/time") && process.platform === "linux") {
   const measured = `/usr/bin/time -f %M sh ${write(join(home, "installed.sh"), installed)}`;
-  const peaks = medians([large, small].map((file) => () => Number(stop(measured, file)) / 1024));
+  const peaks = interleaved([large, small].map((file) => () => Number(stop(measured, file)) / 1024));
   report("500 MB transcript against a small one: peak memory", peaks, "MB", 1.15);
 } else console.log("Peak memory was not measured: it takes GNU time.");
 
 /** Linear work takes about ten times as long on ten times the input. `prepare` gives the work to be timed. */
 function reportGrowth(measure: string, size: number, prepare: (size: number) => () => unknown): void {
   const works = [size, size / 10].map(prepare);
-  report(`Ten times the ${measure}`, medians(works.map((work) => () => timeOf(work))), "ms", 10);
+  report(`Ten times the ${measure}`, interleaved(works.map((work) => () => timeOf(work))), "ms", 10);
 }
 
 const repeated = <T>(count: number, make: (n: number) => T) => Array.from({ length: count }, (_, n) => make(n));
