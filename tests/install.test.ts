@@ -32,7 +32,7 @@ for (const host of HOST_NAMES) {
   const { stop, start } = HOSTS[host];
 
   test(`${host}: install ends with proof, and its command needs no PATH and no folder`, async () => {
-    const { home, file, cli } = newUser(undefined, host);
+    const { home, file, cli } = host === "claude" ? newUser() : loneUser(undefined, host);
     const { code, stdout, stderr } = await cli("install");
     assert.deepEqual([code, stderr], [0, ""]);
     assert.match(stdout, host === "codex" ? /OK[^]*\/hooks in Codex/ : /OK/);
