@@ -57,6 +57,7 @@ const CASES: [string, string, ...string[]][] = [
   ["evidence in a list below", "Done.\n\n### Evidence\n\n1. curl gave 200"],
   ["evidence in a log below", "Done.\nevidence：\n```\n200 OK\n```"],
   ["evidence in a bare log line right below", "Done.\nEvidence:\n42 passed in 1.0s"],
+  ["evidence in a line that the label points at", "Done.\nEvidence: see below\n42 passed in 1.0s"],
   ["prose below an empty label is no evidence", "Done.\nEvidence:\n\nThanks for waiting.", "Done."],
   ["a footer below an empty label is no evidence", "Done.\nEvidence:\n- Next for you: none", "Done."],
   ["evidence in a fence is not judged", "Done.\n```\nEvidence: 3 passed\n```", "Done."],

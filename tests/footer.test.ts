@@ -78,6 +78,13 @@ const ENDINGS: [string, string, ...string[]][] = [
   ],
   ["none may say what it waits for", `CI is still running.\n${footer({ plan: "none (waiting for CI)" })}`],
   ["a log may follow as evidence", `${FOOTER_EN}\nEvidence:\n\`\`\`\n3 passed\n\`\`\``],
+  ["so may a lettered list", `${FOOTER_EN}\nEvidence:\nA) ran it\nB) saw 3 pass`],
+  ...["Shall I merge?", "\n**Shall I merge?**", "\n`main` is clean. Shall I merge?"].map((
+    question,
+  ): [string, string] => [
+    `${question.trim()} is no part of the evidence above it`,
+    `Evidence: ran the tests, and saw this:\n${question}`,
+  ]),
   ["a list may not follow without it", `${FOOTER_EN}\n- 3 passed`, "not-last"],
   ["line 1 that names no action blocks", footer({ action: "do whatever is needed" }), "action-vague"],
   ["line 2 that names nothing blocks", footer({ plan: "it will be handled as appropriate" }), "plan-vague"],
@@ -446,6 +453,7 @@ test("footer: a closing procedure must have left a trace", () => {
   assert.equal(after({ kind: "shell", text: "ls a; session-close", status: "ok" }), "");
   assert.equal(after({ kind: "shell", text: "echo 'a; session-close'", status: "ok" }), "close-not-run");
   assert.equal(after({ kind: "gap", text: "" }), "");
+  assert.equal(after({ kind: "shell", text: 'MSG="a b" "/My Tools/session-close.sh"', status: "ok" }), "");
   assert.equal(after({ kind: "shell", text: "./close-session.sh", status: "failed" }), "close-not-run");
   assert.equal(after({ kind: "shell", text: "cat close-session.sh", status: "ok" }), "close-not-run");
   assert.equal(after({ kind: "shell", text: "make close" }, { GATES_CLOSE_COMMAND: "make close" }), "");
