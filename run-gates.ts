@@ -11,11 +11,13 @@
  */
 import type { Gate } from "./url-account-gate.ts";
 
-// Loading the gates takes longer than judging. Node keeps a compile cache, in the temp folder unless `install` names
-// another. It holds only the functions that are compiled on import, so V8 is told to compile them all.
-const isNode = import.meta.main && !("Deno" in globalThis) && !("Bun" in globalThis);
-const v8 = isNode ? process.getBuiltinModule("node:v8") : undefined;
-if (isNode) process.getBuiltinModule("node:module").enableCompileCache();
+// Loading the gates takes longer than judging, so in a stop Node keeps them compiled, in the user's own folder. That
+// cache holds only the functions that are compiled on import, so V8 is told to compile them all.
+const isNode = !("Deno" in globalThis) && !("Bun" in globalThis);
+const isStop = isNode && import.meta.main && process.argv.slice(2).every((arg) => arg === "--exit-2");
+const home = isStop && process.env[process.platform === "win32" ? "USERPROFILE" : "HOME"];
+if (home) process.getBuiltinModule("node:module").enableCompileCache(`${home}/.cache/stop-gates`);
+const v8 = home ? process.getBuiltinModule("node:v8") : undefined;
 
 v8?.setFlagsFromString("--no-lazy");
 const urlAccount = await import("./url-account-gate.ts");
@@ -29,5 +31,6 @@ export const gates: Gate[] = [
   doneClaim.gate,
 ];
 
+const tools = "./.tools/cli.ts"; // optional, and never loaded in a stop: other hosts, the full doctor, log and replay
 const { isEntry, main } = urlAccount; // every gate carries the same two
-if (isEntry(import.meta)) await main(gates, import.meta);
+if (isEntry(import.meta)) await main(gates, import.meta, () => import(tools));

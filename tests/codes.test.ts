@@ -1,16 +1,16 @@
-/** Rule codes: on a verdict, in GATES_OFF, and in what `log`, `replay` and `doctor` say. */
+/** Rule codes: on a verdict, in GATES_OFF and in GATES_WARN. */
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { type Context, type Gate, judgeAll, type Step } from "../footer-gate.ts";
+import { type Context, internals, type Step } from "../done-claim-gate.ts";
 import { gates } from "../run-gates.ts";
-import { newFolder, payload, run, stop, turn, write } from "./support/process.ts";
-import { ROOT, RUNNER, URL_GATE } from "./support/project.ts";
+import { ROOT } from "./support/project.ts";
 import { LINK, LONG_EN } from "./support/samples.ts";
 import { FAIL, ONE_FILE, PASS } from "./support/runs.ts";
 import { A, edit, PROMPT, reads, replace, sh } from "./support/steps.ts";
-import { prompt, reply, toolCall, transcript } from "./support/transcript.ts";
-import { newUser, read } from "./support/user.ts";
+
+const { judgeAll } = internals;
 
 const lines = ({ action = "none", plan = "none (done)", session = "safe to close" } = {}) => [
   `Next for you: ${action}`,
@@ -65,7 +65,7 @@ test("every rule has a case here, and a line in its gate's header", () => {
   const declared = gates.flatMap(({ name, codes }) => codes!.map((code) => `${name}:${code}`));
   assert.deepEqual(Object.keys(BREAKING), declared);
   for (const { name, codes } of gates) {
-    const [header] = read(join(ROOT, `${name}-gate.ts`)).split("*/");
+    const [header] = readFileSync(join(ROOT, `${name}-gate.ts`), "utf8").split("*/");
     assert.deepEqual(header!.match(/(?<=^ \* {3})[a-z-]+(?= {2,}\S)/gm), codes);
   }
 });
@@ -127,73 +127,24 @@ test("a code may be written in any case or width, with spaces", () => {
   assert.deepEqual(verdictOf("footer", BARE_NONE, {}, "done-claim、 Ｆooter： Plan-Too-Short ").missing, []);
 });
 
-test("the hook passes a rule that is off, from the team's file too, and blocks for another", async () => {
-  const cwd = newFolder();
-  write(join(cwd, ".stop-gates.env"), "GATES_OFF=footer:plan-too-short");
-  const [bare, none] = await Promise.all([BARE_NONE, LONG_EN].map((text) => stop(RUNNER, payload(text, { cwd }))));
-  assert.deepEqual([bare!.stdout, none!.decision], ["", "block"]);
-  assert.equal((await stop(URL_GATE, payload(LINK, { cwd }))).decision, "block"); // a lone gate knows its siblings
-});
-
-test("a misspelt code is told with the right ones, and stops no other gate", async () => {
-  const env = { GATES_OFF: "footer:plan-short" };
-  const { reason, notice } = await stop(RUNNER, payload(`${LINK}\n${BARE_NONE}`), { env });
-  assert.deepEqual(reason.match(/^\[[A-Z-]+\]/gm), ["[URL-ACCOUNT]"]);
-  assert.match(notice, /footer has no rule "plan-short"\. It has no-footer, .*plan-too-short/);
-  for (const command of ["check", "rules", "install"]) {
-    assert.match((await run(RUNNER, [command], { env })).stderr, /"plan-short".*plan-too-short/, command);
-  }
-});
-
-test("a code without its gate, or in GATES_WARN, is told", () => {
-  for (const settings of [{ GATES_OFF: "no-footer" }, { GATES_OFF: "foter:x" }, { GATES_WARN: "footer:no-footer" }]) {
-    assert.throws(() => judgeAll(gates, "Hi.", { settings }), /GATES_OFF=gate:code/);
-  }
+test("GATES_WARN makes one rule a warning, and the gate's others still block", () => {
+  const settings = { ...MAPPED.settings, GATES_WARN: "url-account:no-account" };
+  const outcomes = (text: string) =>
+    judgeAll(gates.slice(0, 1), text, { settings }).map((
+      { codes, missing, blocks },
+    ) => [...codes!, ...missing, blocks]);
+  const other = "https://github.com/acme/app";
+  assert.deepEqual(outcomes(other), [["no-account", other, false]]);
+  assert.deepEqual(outcomes(`${LINK} (open as **me**)\n${other}`), [
+    ["wrong-account", LINK, true],
+    ["no-account", other, false],
+  ]);
 });
 
 test("a gate of one's own has codes without reading GATES_OFF", () => {
   const judge = (text: string) => ({ triggered: true, missing: ["x"], reason: "[TODO]", codes: text.split(" ") });
-  const under = (GATES_OFF: string, text: string, more?: Partial<Gate>) =>
-    judgeAll([{ name: "todo", judge, ...more }], text, { settings: { GATES_OFF } })[0]!;
+  const under = (GATES_OFF: string, text: string) =>
+    judgeAll([{ name: "todo", judge }], text, { settings: { GATES_OFF } })[0]!;
   assert.deepEqual(under("todo:left", "Left"), { gate: "todo", triggered: true, missing: [], blocks: false });
   assert.deepEqual([under("todo:left", "left fixme").codes, under("todo:left", "fixme").blocks], [["fixme"], true]);
-  assert.match(under("todo:lfet", "left", { codes: ["left"] }).error!, /"lfet"\. It has left/);
-});
-
-test("log counts each rule once per turn, the noisiest first", async () => {
-  const home = newFolder();
-  await turn(RUNNER, [BARE_NONE, `Fixed.\n${BARE_NONE}`], { home });
-  await stop(RUNNER, payload("Fixed.", { prompt_id: "p2" }), { home });
-  const { codes } = JSON.parse((await run(RUNNER, ["log", "--json"], { home })).stdout);
-  assert.deepEqual(Object.entries(codes), [["done-claim:no-work", 2], ["footer:plan-too-short", 1]]);
-  assert.match((await run(RUNNER, ["log"], { home })).stdout, /footer +blocked, unmet +plan-too-short$/m);
-});
-
-test("log counts the footer's rules in what release 1.1.0 noted", async () => {
-  const findings = [{ gate: "footer", missing: ["no-footer"] }, { gate: "done-claim", missing: ["Done."] }];
-  const GATES_STATE_DIR = newFolder();
-  write(join(GATES_STATE_DIR, "s1.stops"), { turn: "p1", by: "footer", blocks: true, time: Date.now(), findings });
-  write(join(GATES_STATE_DIR, "s2.stops"), { turn: "p1", by: "footer", blocks: true }); // 1.0.0 noted no findings
-  const { stdout } = await run(RUNNER, ["log", "--json"], { env: { GATES_STATE_DIR } });
-  assert.deepEqual(JSON.parse(stdout).codes, { "footer:no-footer": 1 });
-});
-
-test("replay counts every turn by rule, and gives the fact behind each example", async () => {
-  const failing = toolCall({ name: "Bash", command: "npm test", output: "Tests: 2 failed, 3 total", error: true });
-  const turns = [0, 1, 2, 3, 4, 5].flatMap((n) => [prompt("Go.", `p${n}`), reply(`See ${LINK}`)]);
-  const file = transcript([...turns, prompt("Go.", "p6"), ...failing, reply(`Tests pass.\n${BARE_NONE}`)]);
-  const { stdout } = await run(RUNNER, ["replay", file]);
-  assert.match(stdout, /^ {4}why \(failed\): The record: the last `npm test` had 2 failures\.$/m);
-  assert.match(stdout, /^ {4}why \(plan-too-short\): \[FOOTER\] Line 2 says too little\.$/m);
-  assert.match(stdout, /^ {4}why \(no-account\): - https:\S+$/m);
-  assert.match(stdout, /Turns by rule\n +url-account:no-account +6\n/);
-  const env = { GATES_OFF: "url-account:no-account" };
-  const { codes } = JSON.parse((await run(RUNNER, ["replay", file, "--json"], { env })).stdout);
-  assert.deepEqual(codes, { "footer:plan-too-short": 1, "done-claim:failed": 1 });
-});
-
-test("doctor names the rules that are off, and does not fail for the one that a sample breaks", async () => {
-  const { code, stdout } = await newUser({ env: { GATES_OFF: "footer:no-footer,done-claim:stale" } }).cli("install");
-  assert.equal(code, 0);
-  assert.match(stdout, /\(url-account, done-claim\)[^]*footer:no-footer is switched off[^]*footer .* not tried/);
 });

@@ -134,7 +134,7 @@ test("footer: a short reply passes, counted in code points and by GATES_FOOTER_M
   assert.deepEqual(judge("𠮷".repeat(200)).missing, ["no-footer"]);
   assert.deepEqual(judge("a\r\n".repeat(99)).missing, []);
   assert.deepEqual(judge("Twelve chars", { settings: { GATES_FOOTER_MIN_CHARS: " １２" } }).missing, ["no-footer"]);
-  assert.throws(() => judge("", { settings: { GATES_FOOTER_MIN_CHARS: "many" } }), /GATES_FOOTER_MIN_CHARS/);
+  assert.deepEqual(judge("x".repeat(200), { settings: { GATES_FOOTER_MIN_CHARS: "many" } }).missing, ["no-footer"]);
 });
 
 /** Tests that each text gives `defect`, or nothing, when `ending` puts it in its place. */

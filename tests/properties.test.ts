@@ -3,12 +3,11 @@ import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
 import { join } from "node:path";
 import { test } from "node:test";
-import { linesBackwards, type Step } from "../done-claim-gate.ts";
+import { internals, type Step } from "../done-claim-gate.ts";
 import { gates } from "../run-gates.ts";
-import { newFolder, payload, stop, write } from "./support/process.ts";
-import { RUNNER } from "./support/project.ts";
+import { newFolder, write } from "./support/process.ts";
 import { below, pick, some } from "./support/random.ts";
-import { CLAIM, fixture, LINK, LONG_EN, readJsonl } from "./support/samples.ts";
+import { CLAIM, fixture, LONG_EN, readJsonl } from "./support/samples.ts";
 
 const REPLIES: string[] = readJsonl(fixture("replies.jsonl")).map(({ text }) => text);
 const SCRAPS = [
@@ -57,30 +56,12 @@ test("a fenced block in mid-reply changes no verdict, whatever it holds", () => 
   }
 });
 
-test("no sequence of payloads gets more blocks than the budget", async () => {
-  const [home, blocks] = [newFolder(), new Map<string, number>()];
-  for (let round = 0; round < 40; round++) {
-    const more = { prompt_id: pick(["p1", "p2", "p3"]), stop_hook_active: pick([true, false]) };
-    const env = { CLAUDE_CODE_SESSION_ATTENDED: pick(["0", "1"]) };
-    const { decision } = await stop(RUNNER, payload(pick([LINK, CLAIM, LONG_EN, "Sorry.", "Hello."]), more), {
-      home,
-      env,
-    });
-    if (decision === "block") blocks.set(more.prompt_id, (blocks.get(more.prompt_id) ?? 0) + 1);
-  }
-  assert.equal(Math.max(...blocks.values()), 2);
-});
-
-test("the backwards reader agrees with a forward read at every chunk size", () => {
+test("the backwards reader agrees with a forward read, wherever its chunks end", () => {
   for (let round = 0; round < 12; round++) {
-    const bytes = Buffer.from(
-      some(12, () => pick(["\n", "\r\n", "a", "全部", "🎉", "{}"])).join("") + pick(["x", "\n"]),
-    );
-    const file = write(join(newFolder(), "lines"), bytes);
-    for (let size = 1; size <= bytes.length + 1; size++) {
-      const rows = [...linesBackwards(file, 0, bytes.length, size)].reverse();
-      assert.deepEqual(rows.map(([line]) => line), bytes.toString().split("\n"));
-      assert.deepEqual(rows.map(([, start, end]) => bytes.subarray(start, end).toString()), rows.map(([line]) => line));
-    }
+    const rows = some(12, () => ({ text: pick(["a", "全部", "🎉"]).repeat(below(40_000)) }));
+    const bytes = Buffer.from(rows.map((row) => JSON.stringify(row) + pick(["\n", "\r\n", "\n\n"])).join(""));
+    const lines = [...internals.linesBackwards(write(join(newFolder(), "lines"), bytes), 0, bytes.length)].reverse();
+    assert.deepEqual(lines.map(({ json }) => json), rows);
+    assert.deepEqual(lines.map(({ start, end }) => JSON.parse(bytes.toString("utf8", start, end))), rows);
   }
 });

@@ -3,11 +3,9 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import type { Context, Language, Step } from "../footer-gate.ts";
 import { gates } from "../run-gates.ts";
-import { internals } from "./support/internals.ts";
-import { decisions, turn } from "./support/process.ts";
-import { RUNNER } from "./support/project.ts";
+import { internals } from "../done-claim-gate.ts";
 import { pick } from "./support/random.ts";
-import { ATTENDED, CLAIM, EVIDENCE, FOOTER_EN, FOOTER_JA, LINK, LONG_EN, LONG_JA } from "./support/samples.ts";
+import { CLAIM, EVIDENCE, FOOTER_EN, FOOTER_JA, LINK, LONG_EN, LONG_JA } from "./support/samples.ts";
 import { FAIL } from "./support/runs.ts";
 import { edit, PROMPT } from "./support/steps.ts";
 
@@ -160,25 +158,7 @@ for (const language of ["en", "ja"] as Language[]) {
   }
 }
 
-test("all three reasons together take at most 15 lines", async () => {
-  for (const text of [`${LONG_EN}\nFixed.\n${LINK}`, `${LONG_JA}\n${CLAIM}\n${LINK}`]) {
-    const [{ reason } = { reason: "" }] = await turn(RUNNER, [text]);
-    assert.match(reason, /\[URL-ACCOUNT\][^]*\[FOOTER\][^]*\[DONE-CLAIM\]/);
-    assert.ok(reason.split("\n").length <= 15, reason);
-  }
-});
-
-test("unattended, a retry of nothing but corrections is asked for the whole reply", async () => {
-  const first = `${LONG_JA}\n${CLAIM}\n${LINK}`;
-  const corrections = `${LINK} （**ops** で開く）\n${EVIDENCE}\n${FOOTER_JA}`;
-  const stops = await turn(RUNNER, [first, corrections, `${LONG_JA}\n${CLAIM}\n${corrections}`]);
-  assert.equal(decisions(stops), "block block pass");
-  assert.deepEqual(stops[1]!.reason.match(/\[[A-Z-]+\]/g), ["[WHOLE-REPLY]"]);
-  assert.equal(stops[2]!.stdout, "");
-  assert.equal(decisions(await turn(RUNNER, [first, corrections], { env: ATTENDED })), "block pass");
-});
-
-const { isOnlyCorrections } = await internals("isOnlyCorrections");
+const { isOnlyCorrections } = internals;
 
 test("a retry of only accounts, evidence, the footer and regrets would lose the answer", () => {
   const retries = [
@@ -206,21 +186,6 @@ test("a retry that says anything more is an answer", () => {
     `${EVIDENCE}\n合計は 12 ドルです。`,
   ];
   assert.deepEqual(retries.filter(isOnlyCorrections), []);
-});
-
-test("unattended, a retry that only declares the account is asked for the whole reply too", async () => {
-  for (const retry of ["Both links are public.", "All URLs above open as **ops**."]) {
-    const [, second] = await turn(RUNNER, [`The bill is 12 dollars: ${LINK}`, retry]);
-    assert.deepEqual(second!.reason.match(/\[[A-Z-]+\]/g), ["[WHOLE-REPLY]"]);
-  }
-});
-
-test("an answer that drops the link, and speaks of what is public, is a whole reply", async () => {
-  assert.equal(decisions(await turn(RUNNER, [`It is private: ${LINK}`, "The repo is not public."])), "block pass");
-});
-
-test("a reply that was only a link loses nothing when it is sent again with its account", async () => {
-  assert.equal(decisions(await turn(RUNNER, [`See ${LINK}`, `${LINK} (open as **ops**)`])), "block pass");
 });
 
 test("an ordinary sentence is no apology", () => {

@@ -1,7 +1,7 @@
 /** The rarer rows and arguments that hosts write, each read on its own. */
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { recordOf, type Step } from "../footer-gate.ts";
+import { recordOf, type Step } from "../done-claim-gate.ts";
 import { prompt, row, toolCall, transcript } from "./support/transcript.ts";
 
 const use = (name: string, input: object, id = "1") => ({ type: "tool_use", id, name, input });
@@ -112,4 +112,27 @@ test("a transcript that is missing is a gap, and one of a bare turn is not", () 
 test("a transcript that ends in another turn is a gap", () => {
   const file = transcript([prompt("Go.", "p0"), ...toolCall({ name: "Bash", command: "ls" })]);
   assert.deepEqual([...recordOf(file, "p1")].map(({ kind }) => kind), ["gap"]);
+});
+
+test("on a host without turn ids, a turn of no calls is whole once its reply is written", () => {
+  const pi = (id: string, role: string, text: string) => ({
+    type: "message",
+    id,
+    message: { role, content: said(text), timestamp: 1 },
+  });
+  const turns = {
+    pi: [pi("p1", "user", "Go."), pi("r1", "assistant", "OK.")],
+    droid: [droid("user", said("Go.")), droid("assistant", said("OK."))],
+    copilot: [copilot("user.message", { content: "Go." }), copilot("assistant.message", { content: "OK." })],
+    gemini: [{ type: "user", content: "Go." }, { type: "gemini", content: "OK." }],
+    qwen: ["user", "assistant"].map((type) => ({ type, message: { parts: [{ text: "Go." }] } })),
+  };
+  const hasGap = (rows: object[], turn = "p1") =>
+    [...recordOf(transcript(rows), turn)].some(({ kind }) => kind === "gap");
+  assert.deepEqual(Object.entries(turns).filter(([, rows]) => hasGap(rows)), []);
+  assert.deepEqual([hasGap(turns.droid.slice(0, 1)), hasGap(turns.pi.slice(0, 1)), hasGap(turns.pi, "p2")], [
+    true,
+    false,
+    true,
+  ]);
 });

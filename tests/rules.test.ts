@@ -1,11 +1,9 @@
 /** `rules`: what the agent is told at the start of a session. */
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { internals } from "../done-claim-gate.ts";
 import { gates } from "../run-gates.ts";
-import { copySet, newFolder, run, write } from "./support/process.ts";
-import { FOOTER_GATE, RUNNER } from "./support/project.ts";
 import { LONG_EN } from "./support/samples.ts";
-import { read } from "./support/user.ts";
 
 /** For every rule, the words that state it in each language. */
 const STATED: Record<string, [en: RegExp, ja: RegExp]> = {
@@ -53,10 +51,10 @@ test("every rule is stated, in both languages", () => {
   assert.deepEqual(unstated, []);
 });
 
-test("every example in the rules passes, and the rules fit in 3,400 characters", async () => {
-  const { stdout } = await run(RUNNER, ["rules"]);
-  const examples = stdout.split("```").filter((_, index) => index % 2).map((example) => example.trim());
-  assert.ok(stdout.length < 3400, `${stdout.length}`);
+test("every example in the rules passes, and the rules fit in 3,400 characters", () => {
+  const rules = internals.rulesOf(gates, { settings: {}, file: undefined, team: {}, slips: [] });
+  const examples = rules.split("```").filter((_, index) => index % 2).map((example) => example.trim());
+  assert.ok(rules.length < 3400, `${rules.length}`);
   assert.equal(examples.length, 10);
   for (const example of examples) {
     const isFooter = /^(Next for|次に)/.test(example);
@@ -65,46 +63,4 @@ test("every example in the rules passes, and the rules fit in 3,400 characters",
     assert.deepEqual(verdicts.flatMap(({ missing }) => missing), [], example);
     assert.ok(verdicts.some(({ triggered }) => triggered), example);
   }
-});
-
-test("a rule that is off is named, and a gate that states no rules has no section", async () => {
-  const runner = copySet(newFolder());
-  write(runner, read(runner).replace("doneClaim.gate,", '$&{ name: "mine", judge: doneClaim.judge },'));
-  const { stdout } = await run(runner, ["rules"], { env: { GATES_OFF: "footer:not-last", GATES_LANG: "en" } });
-  assert.deepEqual(stdout.match(/^(### |off).*/gm), [
-    "### url-account",
-    "### footer",
-    "off (GATES_OFF): not-last",
-    "### done-claim",
-  ]);
-});
-
-test("rules come in both languages, with the current settings and the off switch", async () => {
-  const env = {
-    GATES_USER: "Lead",
-    GATES_FOOTER_MIN_CHARS: "321",
-    GATES_ACCOUNTS: "a.example/x=me,b.example",
-    GATES_OFF: "done-claim",
-  };
-  const { stdout } = await run(RUNNER, ["rules"], { env });
-  for (
-    const part of [
-      "Next for Lead:",
-      "次に Leadがすること:",
-      "321",
-      "a.example/x=me",
-      "whose",
-      "GATES_OFF=1",
-      "off (GATES_OFF)",
-    ]
-  ) {
-    assert.ok(stdout.includes(part), part);
-  }
-  assert.match(stdout, /, b\.example$/m);
-  assert.doesNotMatch(stdout, /Evidence:/);
-  assert.equal((await run(RUNNER, [], { env, input: { hook_event_name: "SessionStart" } })).stdout, stdout);
-  assert.doesNotMatch(
-    (await run(FOOTER_GATE, ["rules"], { env: { GATES_LANG: "ja" } })).stdout,
-    /Next for|url-account/,
-  );
 });

@@ -1,7 +1,6 @@
 /** The three facts that say that nothing was checked. An evidence line answers each. */
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { judge } from "../done-claim-gate.ts";
 import { PASS } from "./support/runs.ts";
 import { A, agent, edit, GAP, listing, PROMPT, read, reads, sh } from "./support/steps.ts";
 import { codeFor, EVIDENCE, type Turn, verdict } from "./support/verdicts.ts";
@@ -109,5 +108,5 @@ test("GATES_EVIDENCE=always demands the line for every claim", () => {
   const codes = ["Tests pass.", `Tests pass.${EVIDENCE}`].map((text) => codeFor(text, [PASS], always));
   assert.deepEqual(codes, ["no-evidence", "pass"]);
   assert.equal(codeFor("Pushed.", [sh("git push")], always), "pass");
-  assert.throws(() => judge("", { settings: { GATES_EVIDENCE: "sometimes" } }), /GATES_EVIDENCE/);
+  assert.equal(codeFor("Tests pass.", [PASS], { settings: { GATES_EVIDENCE: "sometimes" } }), "pass");
 });

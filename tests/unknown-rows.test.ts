@@ -50,7 +50,9 @@ function damageTo(types: string[]) {
 /** Damages all the files of a session alike, and judges the first. A lone file may be cut before one of its steps. */
 function tryOn(files: string[]): void {
   const whole = files.map((file) => readFileSync(file));
-  const cuts = files.length > 1 ? [] : [...recordOf(files[0]!)].map(({ start }) => start).filter(Boolean);
+  const cuts = files.length > 1
+    ? []
+    : [...recordOf(files[0]!)].map((step) => (step as { start?: number }).start).filter(Boolean);
   const recordFrom = (texts: string[][]) => {
     texts.forEach((lines, index) => write(files[index]!, jsonl(lines)));
     return [...recordOf(files[0]!)];
@@ -64,7 +66,7 @@ function tryOn(files: string[]): void {
     const isTraceless = damage.dropped && texts.join().match(TRACE)?.some((trace) => !damaged.join().includes(trace));
     if (isTraceless) continue; // no reader can know of a call that has left no row at all
 
-    const deserved = accusedBy(recordFrom(texts).filter(({ end }) => end > 0)); // less the gap for a turn not yet written
+    const deserved = accusedBy(recordFrom(texts).filter((step) => "start" in step)); // less the gap for a turn not yet written
     const created = accusedBy(recordFrom(damaged)).filter((claim) => !deserved.includes(claim));
     assert.deepEqual(created, [], `${damage.name} in rows ${spared} to ${texts[0]!.length}`);
   }

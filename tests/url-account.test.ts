@@ -237,20 +237,15 @@ for (const [name, text, ...missing] of MAPPED) {
   });
 }
 
-test("GATES_ACCOUNTS: the reason names the account, and a malformed entry is named", () => {
-  assert.match(judge(PR, { settings: { GATES_ACCOUNTS: MAP } }).reason!, /pull\/7 \(must be dev@example.com\)/);
-  for (
-    const entry of [
-      "=a@example.com",
-      "github.com=",
-      "a@example.com",
-      "a.com=b c.com=d",
-      "not a host",
-      "a.com=b|",
-      "a.com=b|public",
-    ]
-  ) {
-    assert.throws(() => judge("Hi", { settings: { GATES_ACCOUNTS: entry } }), { message: /GATES_ACCOUNTS.*not "/ });
+test("GATES_ACCOUNTS: the reason names the account, and a malformed entry is passed over", () => {
+  const settings = { GATES_ACCOUNTS: `github.com=,not a host,${MAP}` };
+  assert.match(judge(PR, { settings }).reason!, /pull\/7 \(must be dev@example.com\)/);
+});
+
+test("GATES_ACCOUNTS: a place holds with or without www.", () => {
+  for (const GATES_ACCOUNTS of ["www.shop.example=ops", "shop.example=ops"]) {
+    const links = ["https://shop.example/a", "https://www.shop.example/a"];
+    assert.deepEqual(judge(links.join(" "), { settings: { GATES_ACCOUNTS } }).missing, links);
   }
 });
 

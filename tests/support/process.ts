@@ -1,6 +1,6 @@
 /** Runs the gates as a host or a person would: a real process, a temporary HOME and nothing else in the environment. */
 import { spawn } from "node:child_process";
-import { copyFileSync, mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { copyFileSync, cpSync, mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import type { Writable } from "node:stream";
@@ -37,11 +37,17 @@ export function write(file: string, content: string | Uint8Array | object): stri
   return file;
 }
 
-/** Copies the set into a folder, and returns the runner's path there. */
-export function copySet(folder: string): string {
+/** Copies the five files into a folder, and returns the runner's path there. */
+export function copyFive(folder: string): string {
   write(join(folder, "package.json"), { type: "module" });
   for (const file of [...GATE_FILES, "run-gates.ts"]) copyFileSync(join(ROOT, file), join(folder, file));
   return join(folder, "run-gates.ts");
+}
+
+/** The same with .tools/. */
+export function copySet(folder: string): string {
+  cpSync(join(ROOT, ".tools"), join(folder, ".tools"), { recursive: true });
+  return copyFive(folder);
 }
 
 export function exec([program, ...args]: string[], options: Options = {}) {

@@ -4,17 +4,19 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { parseArgs } from "node:util";
+import { describeReplay, describeTurns, type Replay, replay, type ReplayedTurn } from "../../.tools/replay.ts";
+import { type Gate, internals, type Settings } from "../../done-claim-gate.ts";
 import { gates } from "../../run-gates.ts";
-import { applyTeamFile, describeReplay, describeTurns, judgeAll, recordOf, replay } from "../../url-account-gate.ts";
-import type { Release, Replay, ReplayedTurn } from "../../url-account-gate.ts";
 import { copyRevision } from "../support/release.ts";
 
-async function releaseAt(revision: string): Promise<Release> {
+/** A revision's gates, with its own reader for those that had no other. */
+async function gatesAt(revision: string): Promise<Gate[]> {
   const folder = mkdtempSync(join(tmpdir(), "stop-gates-"));
   const load = (file: string) => import(pathToFileURL(join(folder, file)).href);
   try {
     copyRevision(revision, folder);
-    return { ...await load("url-account-gate.ts"), gates: (await load("run-gates.ts")).gates };
+    const { recordOf } = await load("footer-gate.ts");
+    return (await load("run-gates.ts")).gates.map((gate: Gate) => ({ recordOf, ...gate }));
   } finally {
     rmSync(folder, { recursive: true });
   }
@@ -28,9 +30,9 @@ function blockedOnlyIn(one: Replay, other: Replay): ReplayedTurn[] {
   return blockedIn(one).filter((turn) => !others.has(keyOf(turn)));
 }
 
-async function compare(places: string[], revision: string, asJson: boolean): Promise<void> {
-  const before = replay(places, await releaseAt(revision), Infinity);
-  const now = replay(places, { gates, judgeAll, recordOf }, Infinity);
+async function compare(places: string[], revision: string, settings: Settings, asJson: boolean): Promise<void> {
+  const before = replay(places, await gatesAt(revision), settings, true);
+  const now = replay(places, gates, settings, true);
   const newlyBlocked = blockedOnlyIn(now, before);
   const newlyPassed = blockedOnlyIn(before, now);
   if (newlyBlocked.length || newlyPassed.length) process.exitCode = 1;
@@ -46,11 +48,11 @@ try {
   const options = { against: { type: "string" }, json: { type: "boolean" }, all: { type: "boolean" } } as const;
   const { values, positionals } = parseArgs({ options, allowPositionals: true });
   process.chdir(process.env.INIT_CWD ?? "."); // where the person ran npm
-  for (const notice of applyTeamFile(process.cwd()).notices) console.error(notice);
+  const { settings } = internals.configForCommand(gates);
   if (values.against) {
-    await compare(positionals, values.against, Boolean(values.json));
+    await compare(positionals, values.against, settings, Boolean(values.json));
   } else {
-    const report = replay(positionals, { gates, judgeAll, recordOf }, values.all ? Infinity : undefined);
+    const report = replay(positionals, gates, settings, values.all);
     console.log(values.json ? JSON.stringify(report, null, 2) : describeReplay(report));
   }
 } catch (error) {

@@ -1,11 +1,12 @@
-/** `run-tests.ts FOLDER SUFFIX [FILTER]` runs the test files in a folder. Unlike `node --test`, it fails if no test ran. */
+/** `run-tests.ts FOLDER SUFFIX [PATTERN]` runs the test files below a folder. Unlike `node --test`, it fails if none ran. */
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { run } from "node:test";
 import { spec } from "node:test/reporters";
 
 const [folder = "tests", suffix = ".test.ts", filter = ""] = process.argv.slice(2);
-const files = readdirSync(folder).filter((name) => name.endsWith(suffix) && name.includes(filter));
+const files = readdirSync(folder, { recursive: true, encoding: "utf8" })
+  .filter((name) => name.endsWith(suffix) && new RegExp(filter).test(name));
 
 let passed = 0;
 run({ files: files.map((name) => join(folder, name)), concurrency: 2 })

@@ -2,8 +2,8 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
-import { run } from "./support/process.ts";
-import { ROOT } from "./support/project.ts";
+import { run } from "../support/process.ts";
+import { ROOT } from "../support/project.ts";
 
 const CASES = 1500;
 /** No measure of speed: a pattern that backtracks without bound takes hours on these. */

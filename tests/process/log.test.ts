@@ -2,11 +2,11 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
-import { newFolder, payload, run, stop, write } from "./support/process.ts";
-import { RUNNER } from "./support/project.ts";
-import { LINK } from "./support/samples.ts";
-import { prompt, transcript } from "./support/transcript.ts";
-import { read } from "./support/user.ts";
+import { newFolder, payload, run, stop, turn, write } from "../support/process.ts";
+import { RUNNER } from "../support/project.ts";
+import { FOOTER_EN, LINK, LONG_EN } from "../support/samples.ts";
+import { prompt, transcript } from "../support/transcript.ts";
+import { read } from "../support/user.ts";
 
 /** A HOME after these turns, each a list of replies. */
 async function homeAfter(turns: string[][], more = {}): Promise<string> {
@@ -19,6 +19,7 @@ async function homeAfter(turns: string[][], more = {}): Promise<string> {
   return home;
 }
 
+const BARE_NONE = `${LONG_EN}\n${FOOTER_EN.replace(" (done)", "")}`;
 const STUBBORN = ["Fixed \x1b[2Jit.", "Fixed \x1b[2Jit.", "Fixed \x1b[2Jit."];
 const PUT_RIGHT = [`See ${LINK}`, `The bill is at ${LINK} (open as **ops**)`];
 
@@ -77,44 +78,77 @@ test("a turn that was sent back and then escaped was not put right", async () =>
 
 test("--days leaves older turns out, and a malformed number is named", async () => {
   const home = await homeAfter([STUBBORN]);
-  await stop(RUNNER, payload("Hello."), { home, env: { GATES_OFF: "fotter" } });
   const file = join(home, ".local/state/stop-gates/s1.stops");
   write(file, read(file).replace(/"time":\d+/g, `"time":${Date.now() - 3 * 24 * 3600_000}`));
   const strictly = (days: string) => run(RUNNER, ["log", "--strict", "--days", days], { home });
-  assert.deepEqual([(await strictly("2")).code, (await strictly("4")).code], [0, 2]);
+  assert.deepEqual([(await strictly("2")).stdout[0], (await strictly("4")).stdout[0]], ["0", "1"]);
+  assert.match((await strictly("30")).stdout, /^1 turn in the last 7 days/);
   for (const days of ["week", "Infinity"]) assert.match((await strictly(days)).stderr, /--days must be a number/);
 });
 
-test("with no stop noted, --strict warns and still exits 0", async () => {
-  const { code, stdout, stderr } = await run(RUNNER, ["log", "--strict"]);
-  assert.deepEqual([code, stdout.startsWith("0 turns")], [0, true]);
-  assert.match(stderr, /warning: .*may not have run/);
-  assert.equal((await run(RUNNER, ["log", "--strict"], { home: await homeAfter([["Hello."]]) })).stderr, "");
+const strictIn = (home: string, env = {}) => run(RUNNER, ["log", "--strict"], { home, env });
+
+test("--strict fails with no stop noted, or with every gate off", async () => {
+  const { code, stdout } = await strictIn(newFolder());
+  assert.deepEqual([code, stdout.includes("may not have run")], [2, true]);
+  const home = await homeAfter([["Hello."]]);
+  assert.deepEqual([(await strictIn(home)).code, (await strictIn(home, { GATES_OFF: "1" })).code], [0, 2]);
+  await stop(RUNNER, payload("Hello."), { home, env: { GATES_OFF: "1" } });
+  assert.equal((await strictIn(home)).code, 2);
+});
+
+for (const line of ["GATES_OFF=done-claim", "GATES_OFF=done-claim:no-work", "GATES_OFF=1"]) {
+  test(`a claim that passes after ${line} is written was not put right, and fails --strict`, async () => {
+    const [home, cwd] = [newFolder(), newFolder()];
+    await stop(RUNNER, payload("Fixed.", { cwd }), { home });
+    write(join(cwd, ".stop-gates.env"), line);
+    await stop(RUNNER, payload("It is fixed.", { cwd, stop_hook_active: true }), { home });
+    const { code, stdout } = await strictIn(home);
+    assert.deepEqual([code, /done-claim +blocked, unmet/.test(stdout), /Switched off/.test(stdout)], [2, true, true]);
+  });
+}
+
+test("a rule that was off from the start, and another setting that changes, pass --strict", async () => {
+  const [home, cwd] = [newFolder(), newFolder()];
+  for (const more of ["", "\nGATES_USER=Ann"]) {
+    write(join(cwd, ".stop-gates.env"), `GATES_OFF=footer:not-last${more}`);
+    await stop(RUNNER, payload("Hello.", { cwd, prompt_id: `p${more.length}` }), { home });
+  }
+  assert.equal((await strictIn(home)).code, 0);
+});
+
+test("--strict quotes nothing from a reply", async () => {
+  const home = await homeAfter([STUBBORN, [`${LINK}/private`], ["https://github.com/a/private (public)"]]);
+  for (const flags of [[], ["--json"]]) {
+    const { stdout } = await run(RUNNER, ["log", "--strict", ...flags], { home });
+    assert.deepEqual([/Fixed|private/.test(stdout), stdout.includes("no-account")], [false, true]);
+  }
+});
+
+test("a retry that would have lost the answer is explained, and is no gate", async () => {
+  const home = await homeAfter([[`The bill is 12 dollars: ${LINK}`, "All URLs below open as **ops**"]]);
+  const { stdout } = await run(RUNNER, ["log"], { home });
+  assert.deepEqual([stdout.includes("whole-reply"), stdout.includes("held only the corrections")], [false, true]);
 });
 
 test("--strict fails after a block whose retry was empty", async () => {
   assert.equal((await run(RUNNER, ["log", "--strict"], { home: await homeAfter([[LINK, " "]]) })).code, 2);
 });
 
-const UNJUDGED: [name: string, input: object | string, env: Record<string, string>, cause: RegExp][] = [
-  ["a mistyped switch", payload("Hello."), { GATES_OFF: "fotter" }, /fotter/],
-  ["a setting that stops one gate", payload(LINK), { GATES_ACCOUNTS: "=" }, /url-account gate did not run/],
-  ["a payload that is not JSON", "oops", {}, /not a JSON object/],
-];
+test("--strict fails after a stop that could not be judged, and log gives the cause", async () => {
+  const home = await homeAfter([["Hello."]]);
+  await stop(RUNNER, "oops", { home });
+  const { code, stdout } = await strictIn(home);
+  assert.equal(code, 2);
+  assert.match(stdout, /could not be judged: 1\n.*not a JSON object/);
+  assert.equal(JSON.parse((await run(RUNNER, ["log", "--json"], { home })).stdout).unjudged, 1);
+});
 
-for (const [name, input, env, cause] of UNJUDGED) {
-  test(`--strict fails after ${name}, and log gives the cause`, async () => {
-    const home = newFolder();
-    await stop(RUNNER, input, { home, env });
-    const { code, stdout } = await run(RUNNER, ["log", "--strict"], { home });
-    assert.deepEqual([code, stdout.includes("could not be judged: 1\n")], [2, true]);
-    assert.match(stdout, cause);
-    assert.equal(JSON.parse((await run(RUNNER, ["log", "--json"], { home })).stdout).unjudged, 1);
-  });
-}
-
-test("a failure at the start of a session is no stop", async () => {
-  const options = { home: newFolder(), env: { GATES_OFF: "fotter" } };
-  assert.match((await stop(RUNNER, { hook_event_name: "SessionStart" }, options)).notice, /fotter/);
-  assert.equal((await run(RUNNER, ["log", "--strict"], options)).code, 0);
+test("log counts each rule once per turn, the noisiest first", async () => {
+  const home = newFolder();
+  await turn(RUNNER, [BARE_NONE, `Fixed.\n${BARE_NONE}`], { home });
+  await stop(RUNNER, payload("Fixed.", { prompt_id: "p2" }), { home });
+  const { codes } = JSON.parse((await run(RUNNER, ["log", "--json"], { home })).stdout);
+  assert.deepEqual(Object.entries(codes), [["done-claim:no-work", 2], ["footer:plan-too-short", 1]]);
+  assert.match((await run(RUNNER, ["log"], { home })).stdout, /footer +blocked, unmet +plan-too-short$/m);
 });

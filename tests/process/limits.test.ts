@@ -1,12 +1,12 @@
 /** Huge input within a 256 MB heap. How long it takes is the benchmark's business. */
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { floodsOf, hugeTranscript } from "./support/floods.ts";
-import { exec, IS_DENO, payload, RUNTIME } from "./support/process.ts";
-import { RUNNER } from "./support/project.ts";
-import { LINK } from "./support/samples.ts";
+import { floodsOf, hugeTranscript } from "../support/floods.ts";
+import { exec, payload, RUNTIME } from "../support/process.ts";
+import { RUNNER } from "../support/project.ts";
+import { LINK } from "../support/samples.ts";
 
-const HEAP = IS_DENO ? "--v8-flags=--max-old-space-size=256" : "--max-old-space-size=256";
+const HEAP = "--max-old-space-size=256";
 
 async function reasonFor(input: object): Promise<string> {
   const { code, stdout, stderr } = await exec([...RUNTIME, HEAP, RUNNER], { input });

@@ -3,18 +3,17 @@ import assert from "node:assert/strict";
 import { chmodSync, existsSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
-import { basename, dirname, join } from "node:path";
+import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
-import { gates } from "../run-gates.ts";
-import { copySet, exec, IS_DENO, newFolder, payload, run, stop, write } from "./support/process.ts";
-import { GATE_FILES, ROOT, RUNNER, URL_GATE } from "./support/project.ts";
-import { LINK, LONG_EN } from "./support/samples.ts";
-import { prompt, reply, toolCall, transcript } from "./support/transcript.ts";
-import { commandIn, read } from "./support/user.ts";
+import { gates } from "../../run-gates.ts";
+import { copySet, exec, newFolder, payload, run, stop, write } from "../support/process.ts";
+import { GATE_FILES, ROOT, RUNNER } from "../support/project.ts";
+import { LINK, LONG_EN } from "../support/samples.ts";
+import { prompt, reply, toolCall, transcript } from "../support/transcript.ts";
+import { commandIn, read } from "../support/user.ts";
 
 const README = readFileSync(join(ROOT, "README.md"), "utf8");
-const NODE = IS_DENO ? "deno run -A" : "node --experimental-strip-types --no-warnings"; // as the README says
 
 function examples(language: string): string[] {
   return README.split(`\n\`\`\`${language}\n`).slice(1).map((rest) => rest.split("\n```")[0]!);
@@ -26,13 +25,15 @@ function scriptAfter(words: string): string {
 
 /** Runs a script with this checkout served as REPO. */
 async function follow(script: string, home: string, cwd = home) {
-  const server = createServer(({ url }, response) => response.end(readFileSync(join(ROOT, basename(url!)))));
+  const server = createServer(({ url }, response) =>
+    response.end(readFileSync(join(ROOT, url!.replace("/raw/main/", ""))))
+  );
   await new Promise<void>((resolve) => server.listen(0, "127.0.0.1", resolve));
   const env = {
     REPO: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
     PATH: `${home}/bin:${dirname(process.execPath)}:/usr/bin:/bin`,
   };
-  return await exec(["sh", "-ec", script.replace(/^node/gm, NODE)], { home, cwd, env })
+  return await exec(["sh", "-ec", script], { home, cwd, env })
     .finally(() => server.close());
 }
 
@@ -148,14 +149,8 @@ test("the runner of one's own reads the record, and blocks once", async () => {
 
 test("the settings wired by hand satisfy doctor", async () => {
   const home = newFolder();
-  write(join(home, ".claude/settings.json"), examples("json")[0]!.replace("node", NODE));
+  write(join(home, ".claude/settings.json"), examples("json")[0]!);
   assert.match((await run(copySet(join(home, ".claude/hooks/stop-gates")), ["doctor"], { home })).stdout, /^OK/);
-});
-
-test("a lone gate runs with the least Deno permissions shown", { skip: !IS_DENO }, async () => {
-  const command = /`(deno run --no-config .*) FILE`/.exec(README)![1];
-  const { stdout } = await exec(["sh", "-c", `${command} "$0"`, URL_GATE], { input: payload(LINK) });
-  assert.equal(JSON.parse(stdout).decision, "block");
 });
 
 test("the two account maps do what is said of them", () => {

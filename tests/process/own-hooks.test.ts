@@ -3,8 +3,8 @@ import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { copySet, newFolder, run, write } from "./support/process.ts";
-import { hooksIn, linkSet, newUser, read, readJson } from "./support/user.ts";
+import { run, write } from "../support/process.ts";
+import { hooksIn, linkSet, newUser, read, readJson } from "../support/user.ts";
 
 const group = (...commands: string[]) => ({ hooks: commands.map((command) => ({ type: "command", command })) });
 const OUTDATED = "node /old/run-gates.ts || echo 'stop-gates (all) did not start'";
@@ -83,16 +83,6 @@ test("droid: an update leaves ours where they are, if they hide nothing there", 
   write(join(file, "../settings.json"), { hooks: GUARD });
   await cli("install");
   assert.deepEqual(commandsIn(file), ["ours"]);
-});
-
-test("an edit that would change more than our entries changes nothing", async () => {
-  const original = '{ "hooks": { "Stop": [] }, "name": "a, b" }';
-  const { home, file } = newUser(original);
-  const gate = join(copySet(newFolder()), "../footer-gate.ts");
-  write(gate, read(gate).replace("+ closing + text.slice(at)", '$&.replace("a, b", "a b")'));
-  const { code, stderr } = await run(gate, ["install"], { home });
-  assert.deepEqual([code, read(file)], [1, original]);
-  assert.match(stderr, /nothing was changed.*would change more/);
 });
 
 test("uninstall names what it leaves behind", async () => {

@@ -1,15 +1,15 @@
-/** Seeded settings files, with comments anywhere, through install, an update and uninstall. No backup is at hand. */
+/** .tools/install.ts and json-edit.ts: seeded settings, with comments anywhere, through install, update and uninstall. */
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { internals } from "./support/internals.ts";
+import { setupOf } from "../.tools/hosts.ts";
+import { withOurs, withoutOurs } from "../.tools/install.ts";
+import { gate } from "../footer-gate.ts";
 import { below, pick, some } from "./support/random.ts";
 
-const { withOurHook, setupOf, gate } = await internals("withOurHook", "setupOf");
-const setup = setupOf([gate], "/gates/footer-gate.ts", "qwen");
-
+/** The text after installing that version's copy, or without one after uninstalling. */
 function edited(json: string, version?: number): string {
-  const hook = version && { command: `version ${version} || stop-gates (footer) did not start` };
-  return withOurHook([{ file: "settings.json", hooksPath: ["hooks"], json }], setup, hook)[0].json;
+  const setup = setupOf([gate], `/version-${version}/footer-gate.ts`, "qwen");
+  return (version ? withOurs : withoutOurs)([{ file: "settings.json", json }], setup)[0]!.json!;
 }
 
 const COMMENT = /\/\/ note.*|\/\* note[^]*?\*\//g;
@@ -46,7 +46,7 @@ test("install appends, an update changes only our command, and uninstall gives b
     const original = spelt(randomSettings());
     const installed = edited(original, 1);
     assert.deepEqual(meaningOf(installed).hooks.Stop.slice(0, -1), meaningOf(original).hooks.Stop, original);
-    const updated = edited(installed, 2).replaceAll("version 2", "version 1");
+    const updated = edited(installed, 2).replaceAll("version-2", "version-1");
     assert.equal(updated.replace(/\s/g, ""), installed.replace(/\s/g, ""), original);
     const removed = edited(installed);
     assert.deepEqual(meaningOf(removed), meaningOf(original), original);
@@ -65,4 +65,8 @@ test("uninstall finds our entry at any place among theirs", () => {
       original,
     );
   }
+});
+
+test("a file with a key twice on the way to our entry is refused", () => {
+  assert.throws(() => edited('{"hooks":{},"hooks":{}}', 1), /"hooks" twice/);
 });

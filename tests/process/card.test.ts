@@ -4,10 +4,11 @@ import { readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
-import { gates } from "../run-gates.ts";
-import { CASE_FILES, casesIn } from "./support/cases.ts";
-import { copySet, exec, IS_DENO, newFolder, payload, run, RUNTIME, stop, write } from "./support/process.ts";
-import { GATE_FILES, hostBlock, ROOT } from "./support/project.ts";
+import { internals } from "../../done-claim-gate.ts";
+import { gates } from "../../run-gates.ts";
+import { CASE_FILES, casesIn } from "../support/cases.ts";
+import { copySet, exec, newFolder, payload, run, stop, write } from "../support/process.ts";
+import { GATE_FILES, hostBlock, ROOT } from "../support/project.ts";
 
 const CASES = CASE_FILES.flatMap(casesIn);
 const source = (file: string) => readFileSync(join(ROOT, file), "utf8");
@@ -28,6 +29,24 @@ test("the host blocks are identical", () => {
   );
 });
 
+test("the ceilings hold", () => {
+  const linesIn = (text: string) => text.trimEnd().split("\n").length;
+  const tools = readdirSync(join(ROOT, ".tools")).map((name) => [`.tools/${name}`, 350] as const);
+  const ceilings = [...GATE_FILES.map((file, index) => [file, [2650, 2750, 5500][index]!] as const), ...tools];
+  assert.deepEqual(ceilings.filter(([file, most]) => linesIn(source(file)) > most), []);
+  assert.ok(linesIn(hostBlock(source(GATE_FILES[0]!))) <= 1750);
+});
+
+test("the line that fetches .tools/ names every file in it", () => {
+  assert.deepEqual(internals.THE_TOOLS, readdirSync(join(ROOT, ".tools")).sort().map((name) => `.tools/${name}`));
+});
+
+test("no stop loads .tools/", async () => {
+  const runner = copySet(newFolder());
+  write(join(runner, "../.tools/cli.ts"), 'console.log("loaded");');
+  assert.equal((await stop(runner, payload("Hello."))).stdout, "");
+});
+
 test("the runner is within 40 lines and lists the gates", () => {
   assert.ok(source("run-gates.ts").trimEnd().split("\n").length <= 40);
   assert.deepEqual(gates.map((gate) => `${gate.name}-gate.ts`), GATE_FILES);
@@ -36,7 +55,7 @@ test("the runner is within 40 lines and lists the gates", () => {
 test("the gates use only these built-ins, and nothing that reaches the network", () => {
   const code = GATE_FILES.map(source).join("\n");
   const used = new Set(code.match(/(?<=getBuiltinModule\(|import\(|^import .*|require\()"[^"]*"/gm));
-  const allowed = ["buffer", "child_process", "fs", "os", "path", "querystring", "sqlite", "url", "util", "v8"];
+  const allowed = ["buffer", "child_process", "fs", "os", "path", "querystring", "sqlite", "util", "v8"];
   assert.deepEqual([...used].sort(), allowed.map((name) => `"node:${name}"`));
   assert.doesNotMatch(code, /(?:getBuiltinModule|\bimport)\((?!")/, "a module whose name is computed");
   assert.doesNotMatch(
@@ -59,20 +78,12 @@ test("one version stands everywhere", () => {
 for (const [index, file] of GATE_FILES.entries()) {
   const bad = payload(gates[index]!.sample!({}));
 
-  test(`${file} runs alone: renamed, with comments after its end, through a symlink, in a CommonJS repo`, async () => {
+  test(`${file} runs alone: renamed, through a symlink, in a CommonJS repo`, async () => {
     const folder = join(newFolder(), "My Tools 日本語");
     write(join(folder, "package.json"), { type: "commonjs" });
-    write(join(folder, "gate.mts"), `${source(file)}// copied; see main()\n/* by us\n */\n`.replaceAll("\n", "\r\n"));
+    write(join(folder, "gate.mts"), source(file).replaceAll("\n", "\r\n"));
     symlinkSync(join(folder, "gate.mts"), join(folder, "link.mts"));
     assert.equal((await stop(join(folder, "link.mts"), bad)).decision, "block");
-  });
-
-  test(`${file} runs when renamed, however a linter rewrites its call of main`, async () => {
-    const calls = ["void $1;", "await $1", "{\n\t$1\n\t\t.catch((error) => { throw error; });\n}"];
-    for (const call of calls) {
-      const linted = source(file).replace(/(main\(\[gate\].*);/, call).replace(/"(The .* ends here.)";/, "'$1'");
-      assert.equal((await stop(write(join(newFolder(), "gate.mts"), linted), bad)).decision, "block", call);
-    }
   });
 
   test(`${file} judges alike when it is cut at the cut line, and then touches nothing outside itself`, async () => {
@@ -86,27 +97,9 @@ for (const [index, file] of GATE_FILES.entries()) {
     }
     assert.equal(cut.gate.rules("ja", {}), rules!("ja", {}));
   });
-
-  test(`${file} does nothing when imported, even without permissions, or when bundled`, async () => {
-    const folder = newFolder();
-    copySet(folder);
-    const importer = write(
-      join(folder, "importer.ts"),
-      `import "./${file}";\nimport "./run-gates.ts";\nconsole.log("mine");`,
-    );
-    const bundle = write(join(folder, "bundle.ts"), `${source(file)}\nconsole.log("mine");`);
-    const imported = await exec([...IS_DENO ? RUNTIME.filter((flag) => flag !== "-A") : RUNTIME, importer], {
-      input: bad,
-    });
-    assert.deepEqual([imported.stdout, imported.stderr, (await run(bundle, [], { input: bad })).stdout], [
-      "mine\n",
-      "",
-      "mine\n",
-    ]);
-  });
 }
 
-test("the test command fails if no test ran", { skip: IS_DENO }, async () => {
+test("the test command fails if no test ran", async () => {
   const folder = newFolder();
   write(join(folder, "empty.test.ts"), "");
   const { code, stderr } = await run(join(ROOT, "tests/tools/run-tests.ts"), [folder]);

@@ -3,24 +3,21 @@ import assert from "node:assert/strict";
 import { copyFileSync, existsSync, symlinkSync } from "node:fs";
 import { extname, join } from "node:path";
 import { test } from "node:test";
-import * as doneClaim from "../done-claim-gate.ts";
-import * as footer from "../footer-gate.ts";
-import * as urlAccount from "../url-account-gate.ts";
-import { copySet, decisions, IS_DENO, newFolder, payload, run, stop, write } from "./support/process.ts";
-import { RUNNER } from "./support/project.ts";
-import { fixture, LINK } from "./support/samples.ts";
-import { answerOf, commandIn, hooksIn, HOSTS, newUser, read, readJson } from "./support/user.ts";
+import { copyFive, copySet, decisions, newFolder, payload, run, stop, write } from "../support/process.ts";
+import { RUNNER } from "../support/project.ts";
+import { fixture, LINK } from "../support/samples.ts";
+import { prompt, toolCall, transcript } from "../support/transcript.ts";
+import { answerOf, commandIn, hooksIn, HOSTS, newHome, newUser, read, readJson } from "../support/user.ts";
 
 const THEIRS = { Stop: [{ hooks: [{ type: "command", command: "echo theirs" }] }] };
 
 const OLD_HOME = newFolder();
 const OLD_RUNNER = copySet(join(OLD_HOME, ".claude/hooks/stop-gates"));
-copyFileSync(fixture("1.0.0/run-gates.ts"), OLD_RUNNER); // 1.1.0's is the same
 
 /** A HOME as that release's install left it, with today's gates copied over its own. */
-function upgraded(release: string, host: keyof typeof HOSTS, name: string = host) {
+function upgraded(release: string, host: keyof typeof HOSTS) {
   const { home, file } = newUser(undefined, host);
-  const entries = read(fixture(`${release}/${name}${extname(file)}`)).replaceAll("/home/user", OLD_HOME);
+  const entries = read(fixture(`${release}/${host}${extname(file)}`)).replaceAll("/home/user", OLD_HOME);
   write(file, entries.replace(/\/usr\/local\/bin\/\w+/g, process.execPath));
   return { home, file, cli: (command: string) => run(OLD_RUNNER, [command, "--host", host], { home }) };
 }
@@ -39,15 +36,14 @@ for (const [release, hosts] of [["1.0.0", OLD_HOSTS], ["1.1.0", [...OLD_HOSTS, "
     const { stop: stopEvent, start } = HOSTS[host];
 
     test(
-      `${host}: the entry and runner of ${release} still block, and install takes over`,
-      { skip: IS_DENO },
+      `${host}: the entry of ${release} still blocks, and install takes over`,
       async () => {
         const { home, file, cli } = upgraded(release, host);
         assert.equal((await answerOf(commandIn(file, stopEvent), { home })).decision, "block");
         const { stdout } = await cli("install");
-        assert.match(stdout, release === "1.1.0" ? /^Nothing to change.*\nOK/ : /^Wrote.*\nOK/); // so Codex's trust holds
+        assert.match(stdout, release === "1.1.0" && host !== "pi" ? /^Nothing to change.*\nOK/ : /^Wrote[^]*\nOK/); // so Codex's trust holds
         assert.deepEqual([hooksIn(file, stopEvent).length, hooksIn(file, start).length], [1, 1]);
-        assert.doesNotMatch(read(file), /run its doctor command/);
+        assert.doesNotMatch(read(file), /: run its doctor command/);
       },
     );
 
@@ -96,14 +92,6 @@ test("the state of 1.1.0 keeps its budget and its log", async () => {
   assert.deepEqual([turns, gates["url-account"].blocked, gates["url-account"].putRight], [2, 2, 1]);
 });
 
-test("the old Deno entry has permissions enough, a team file included", { skip: !IS_DENO }, async () => {
-  const { home, file, cli } = upgraded("1.0.0", "claude", "claude-deno");
-  write(join(home, ".stop-gates.env"), "GATES_MAX_BLOCKS=3");
-  const answer = await answerOf(commandIn(file), { home, input: payload(LINK, { cwd: home }) });
-  assert.deepEqual([answer.reason?.slice(-3), answer.systemMessage], ["1/3", undefined]);
-  assert.match((await cli("doctor")).stdout, /^OK/);
-});
-
 test("a turn that the old release blocked once has one block left", async () => {
   const { home, folder } = withOldState();
   const retry = payload(`Again: ${LINK}`, { stop_hook_active: true });
@@ -125,8 +113,45 @@ test("log reads the old state", async () => {
   assert.deepEqual([turns, gates["(1.0.0)"].blocked, gates["(1.0.0)"].putRight], [3, 3, 1]);
 });
 
-test("every export of the old release is still there", () => {
-  const names = ["judge", "gate", "judgeAll", "recordOf", "stepsOf", "linesBackwards", "main", "isEntry"];
-  for (const module of [urlAccount, footer, doneClaim]) assert.deepEqual(names.filter((name) => !(name in module)), []);
-  assert.ok("browsersOn" in urlAccount);
+test("the runner of 1.2.0 still installs and blocks, and is told how to get log", async () => {
+  const [home, runner] = [newFolder(), copyFive(newFolder())];
+  copyFileSync(fixture("1.2.0/run-gates.ts"), runner);
+  assert.match((await run(runner, ["install"], { home })).stdout, /^OK.*url-account, footer, done-claim/m);
+  const work = toolCall({ name: "Bash", command: "npm test", error: true });
+  const input = payload("Tests pass.", { transcript_path: transcript([prompt("Go.", "p1"), ...work]) });
+  assert.match((await stop(runner, input)).reason, /`npm test` failed/);
+  assert.match((await run(runner, ["log"])).stderr, /^curl .*run-gates\.ts/m);
 });
+
+test("the state of 1.2.0 keeps its budget, and log shows its switch and none of its secrets", async () => {
+  const home = newFolder();
+  const notes = read(fixture("1.2.0/s1.stops"));
+  const age = Date.now() - Number(/"time":(\d+)/.exec(notes)![1]) - 60_000;
+  write(join(home, ".local/state/stop-gates/s1.stops"), notes.replace(/(?<="time":)\d+/g, (time) => `${+time + age}`));
+  const { stdout } = await run(RUNNER, ["log", "--json"], { home });
+  const { gates, switchedOff } = JSON.parse(stdout);
+  assert.deepEqual([gates["done-claim"].unmet, switchedOff[0].text, /hunter2|s3cret/.test(stdout)], [
+    1,
+    "done-claim",
+    false,
+  ]);
+  assert.match((await stop(RUNNER, payload(`Again: ${LINK}`, { stop_hook_active: true }), { home })).reason, /2\/2$/);
+});
+
+const PROJECTS = JSON.parse(read(fixture("1.2.0/projects.json")));
+
+for (const [system, entries] of Object.entries<Record<string, object>>(PROJECTS)) {
+  test(`each project entry that 1.2.0 made on ${system} is brought up to date, and not doubled`, async () => {
+    const [home, cwd] = [newHome(), newFolder()];
+    const runner = copySet(join(cwd, ".stop-gates"));
+    for (const [host, { project, stop, start }] of Object.entries(HOSTS)) {
+      const json = `${JSON.stringify(entries[host], null, 2)}\n`;
+      const file = write(join(cwd, project), host === "pi" ? `const HOOKS = ${json}// end of HOOKS\n` : json);
+      assert.match((await run(runner, ["install", "--project", "--host", host], { home, cwd })).stdout, /^OK/m, host);
+      const hooks = [...hooksIn(file, stop), ...hooksIn(file, start)];
+      const keys = hooks.flatMap((hook) => Object.keys(hook)).filter((key) => !key.startsWith("timeout"));
+      assert.deepEqual(keys, ["type", "command", "type", "command"], host);
+      assert.equal(hooks[0].command.match(/did not start/g).length, 2, host);
+    }
+  });
+}

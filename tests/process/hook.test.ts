@@ -4,13 +4,15 @@ import { Buffer } from "node:buffer";
 import { appendFileSync, readdirSync, readFileSync, statSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { internals } from "./support/internals.ts";
-import { copySet, decisions, newFolder, payload, run, stop, turn, write } from "./support/process.ts";
-import { CLAIM_GATE, FOOTER_GATE, RUNNER, URL_GATE } from "./support/project.ts";
-import { ATTENDED, CLAIM, EVIDENCE, FOOTER_EN, FOOTER_JA, LINK, LONG_EN, LONG_JA } from "./support/samples.ts";
-import { feedback, jsonl, prompt, reply, row, toolCall, transcript } from "./support/transcript.ts";
+import { internals } from "../../done-claim-gate.ts";
+import { copySet, decisions, newFolder, payload, run, stop, turn, write } from "../support/process.ts";
+import { CLAIM_GATE, FOOTER_GATE, RUNNER, URL_GATE } from "../support/project.ts";
+import { ATTENDED, CLAIM, EVIDENCE, FOOTER_EN, FOOTER_JA, LINK, LONG_EN, LONG_JA } from "../support/samples.ts";
+import { feedback, jsonl, prompt, reply, row, toolCall, transcript } from "../support/transcript.ts";
 
-const { ifPossible, spendBlock } = await internals("ifPossible", "spendBlock");
+import { pick } from "../support/random.ts";
+
+const { ifPossible, spendBlock } = internals;
 
 const ALL_WRONG = `${LONG_JA}\n${CLAIM}\n${LINK}`;
 const MISSING_LINES = `${LINK} （**ops@example.com** で開く）\n${EVIDENCE}\n\n${FOOTER_JA}`;
@@ -52,6 +54,39 @@ test("a bare apology settles nothing, watched or not", async () => {
     const [, second] = await turn(RUNNER, [ALL_WRONG, "Sorry about that."], { env });
     assert.match(second!.reason, /\[URL-ACCOUNT\][^]*\[FOOTER\][^]*\[DONE-CLAIM\]/);
   }
+});
+
+test("all three reasons together take at most 15 lines", async () => {
+  for (const text of [`${LONG_EN}\nFixed.\n${LINK}`, `${LONG_JA}\n${CLAIM}\n${LINK}`]) {
+    const [{ reason } = { reason: "" }] = await turn(RUNNER, [text]);
+    assert.match(reason, /\[URL-ACCOUNT\][^]*\[FOOTER\][^]*\[DONE-CLAIM\]/);
+    assert.ok(reason.split("\n").length <= 15, reason);
+  }
+});
+
+test("unattended, a retry of nothing but corrections is asked for the whole reply", async () => {
+  const first = `${LONG_JA}\n${CLAIM}\n${LINK}`;
+  const corrections = `${LINK} （**ops** で開く）\n${EVIDENCE}\n${FOOTER_JA}`;
+  const stops = await turn(RUNNER, [first, corrections, `${LONG_JA}\n${CLAIM}\n${corrections}`]);
+  assert.equal(decisions(stops), "block block pass");
+  assert.deepEqual(stops[1]!.reason.match(/\[[A-Z-]+\]/g), ["[WHOLE-REPLY]"]);
+  assert.equal(stops[2]!.stdout, "");
+  assert.equal(decisions(await turn(RUNNER, [first, corrections], { env: ATTENDED })), "block pass");
+});
+
+test("unattended, a retry that only declares the account is asked for the whole reply too", async () => {
+  for (const retry of ["Both links are public.", "All URLs above open as **ops**."]) {
+    const [, second] = await turn(RUNNER, [`The bill is 12 dollars: ${LINK}`, retry]);
+    assert.deepEqual(second!.reason.match(/\[[A-Z-]+\]/g), ["[WHOLE-REPLY]"]);
+  }
+});
+
+test("an answer that drops the link, and speaks of what is public, is a whole reply", async () => {
+  assert.equal(decisions(await turn(RUNNER, [`It is private: ${LINK}`, "The repo is not public."])), "block pass");
+});
+
+test("a reply that was only a link loses nothing when it is sent again with its account", async () => {
+  assert.equal(decisions(await turn(RUNNER, [`See ${LINK}`, `${LINK} (open as **ops**)`])), "block pass");
 });
 
 test("the reason stays under 4,000 characters and keeps every tag", async () => {
@@ -109,6 +144,39 @@ test("with neither id nor transcript, a turn lasts until a retry is let through"
 test("stop_hook_active passes an unseen turn, but not a rewrite after another hook's block", async () => {
   assert.equal((await stop(URL_GATE, payload(LINK, { stop_hook_active: true }))).decision, "pass");
   assert.equal(decisions(await turn(URL_GATE, ["Hello.", LINK])), "pass block");
+});
+
+test("no sequence of payloads gets more blocks than the budget", async () => {
+  const [home, blocks] = [newFolder(), new Map<string, number>()];
+  for (let round = 0; round < 40; round++) {
+    const more = { prompt_id: pick(["p1", "p2", "p3"]), stop_hook_active: pick([true, false]) };
+    const env = { CLAUDE_CODE_SESSION_ATTENDED: pick(["0", "1"]) };
+    const { decision } = await stop(RUNNER, payload(pick([LINK, CLAIM, LONG_EN, "Sorry.", "Hello."]), more), {
+      home,
+      env,
+    });
+    if (decision === "block") blocks.set(more.prompt_id, (blocks.get(more.prompt_id) ?? 0) + 1);
+  }
+  assert.equal(Math.max(...blocks.values()), 2);
+});
+
+/** Each of these runs on every stop of one turn, as a host runs all its entries. */
+async function roundsWith(scripts: string[], replies: string[]) {
+  const [home, rounds] = [newFolder(), [] as string[]];
+  for (const [index, text] of replies.entries()) {
+    const input = payload(text, { stop_hook_active: index > 0 });
+    const stops = await Promise.all(scripts.map((script) => stop(script, input, { home })));
+    rounds.push(stops.map(({ reason }) => reason.slice(-3) || "pass").join(" "));
+  }
+  return rounds;
+}
+
+test("one stop spends one block however many copies run, also when the agent repeats itself", async () => {
+  const copies = [RUNNER, copySet(newFolder()), URL_GATE];
+  const answer = `The bill is 12 dollars: ${LINK}`;
+  const twice = ["1/2 1/2 1/2", "2/2 2/2 2/2", "pass pass pass"];
+  assert.deepEqual(await roundsWith(copies, [answer, answer, answer]), twice);
+  assert.deepEqual(await roundsWith(copies, [answer, "All URLs below open as **ops**", answer]), twice);
 });
 
 test("concurrent runs share the budget", async () => {
@@ -219,10 +287,6 @@ const FAILURES: [string, object | string, Record<string, string>, RegExp][] = [
   ["a transcript that is not JSON Lines", { transcript_path: transcript(["[", "{},", "]"]) }, {}, /JSON Lines/],
   ["a transcript of no known host", { transcript_path: transcript([{ said: "Done." }]) }, {}, /supported host/],
   ["an unwritable state folder", payload(LINK), { GATES_STATE_DIR: "/dev/null/state" }, /\/dev\/null/],
-  ["a bad budget", payload(LINK), { GATES_MAX_BLOCKS: "two" }, /GATES_MAX_BLOCKS.*"two"/],
-  ["a bad language", payload(LINK), { GATES_LANG: "fr" }, /GATES_LANG/],
-  ["a misspelt gate", payload(LINK), { GATES_OFF: "fotter" }, /GATES_OFF.*"fotter"/],
-  ["a bad map", payload(LINK), { GATES_ACCOUNTS: "=" }, /GATES_ACCOUNTS/],
 ];
 
 for (const [name, input, env, cause] of FAILURES) {
@@ -337,4 +401,37 @@ test("a lone gate does not take a reply that its sibling just blocked for a retr
     decisions([await stop(URL_GATE, input, { home }), await stop(FOOTER_GATE, input, { home })]),
     "block block",
   );
+});
+
+// Secrets
+
+const SECRET_LINKS = [
+  "https://ci:hunter2@github.com/acme/app",
+  `${LINK}?token=hunter2&a=(b)&c=hunter2`,
+  `[the bill](${LINK}/a#access_token=hunter2)`,
+  `${LINK}/b?q=請求&key=hunter2`,
+  "`postgres://app:hunter2@db.example/app`",
+];
+
+test("the state holds no password, query or fragment, in a kept reply either", async () => {
+  const home = newFolder();
+  const text = `Fixed ${SECRET_LINKS.join(" and ")}`;
+  assert.equal(decisions(await turn(RUNNER, [text, `${text} (account unknown)`, text], { home })), "block block pass");
+  const state = readFileSync(join(home, ".local/state/stop-gates/s1.stops"), "utf8");
+  assert.deepEqual([state.includes("hunter2"), state.includes("github.com/acme/app")], [false, true]);
+});
+
+test("a retry is judged as if the kept reply had its secrets", async () => {
+  const document = "https://docs.google.com/document/d/1/edit?usp=sharing&authuser=ops@example.com";
+  const secret = `${LINK}?token=${"s".repeat(200)}`;
+  const after = async (...replies: string[]) => decisions(await turn(RUNNER, replies, { env: ATTENDED }));
+  assert.equal(await after(`Fixed.\n${document}`, EVIDENCE), "block pass");
+  assert.equal(await after(`See ${secret}\n${FOOTER_EN}`, `${secret} (open as **ops**)`), "block pass");
+  assert.equal(await after(`See ${secret} (open as **ops**)`, "Sorry."), "block block"); // it was long enough for a footer
+});
+
+test("wired by hand, the runner keeps its compiled code in the home folder", async () => {
+  const [home, TMPDIR] = [newFolder(), newFolder()];
+  await stop(RUNNER, payload("Hello."), { home, env: { NODE_COMPILE_CACHE: undefined, TMPDIR } });
+  assert.deepEqual([readdirSync(TMPDIR), readdirSync(join(home, ".cache"))], [[], ["stop-gates"]]);
 });

@@ -4,11 +4,12 @@ import { Buffer } from "node:buffer";
 import { chmodSync, chownSync, existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { judge } from "../url-account-gate.ts";
-import { newFolder, type Options, payload, run, stop, write } from "./support/process.ts";
-import { RUNNER } from "./support/project.ts";
-import { LINK } from "./support/samples.ts";
+import { judge } from "../../url-account-gate.ts";
+import { newFolder, type Options, payload, run, stop, write } from "../support/process.ts";
+import { RUNNER, URL_GATE } from "../support/project.ts";
+import { FOOTER_EN, LINK, LONG_EN } from "../support/samples.ts";
 
+const BARE_NONE = `${LONG_EN}\n${FOOTER_EN.replace(" (done)", "")}`;
 const START = { session_id: "s1", hook_event_name: "SessionStart", source: "startup" };
 
 /** A project with that team file, in which the agent works two folders down. */
@@ -46,10 +47,16 @@ test("a program, a folder, an unknown name and a stray line are told and ignored
   }
 });
 
-test("a file in UTF-16, or a malformed value, fails open and names the cause", async () => {
-  const utf16 = await newProject(Buffer.from("\ufeffGATES_OFF=footer", "utf16le")).stopOn(LINK);
-  assert.match(utf16.notice, /nothing was checked.*\.stop-gates\.env is not valid UTF-8/);
-  assert.match((await newProject("GATES_MAX_BLOCKS=two").stopOn(LINK)).notice, /GATES_MAX_BLOCKS.*"two"/);
+test("after a slip the gates judge, the rules are given, the person is told at each stop, and log has it", async () => {
+  const { cwd, stopOn } = newProject(Buffer.from("\ufeffGATES_OFF=footer", "utf16le"));
+  const options = { home: newFolder(), env: { GATES_MAX_BLOCKS: "two" } };
+  assert.match((await run(RUNNER, [], { ...options, input: { ...START, cwd } })).stdout, /^## Reply rules/);
+  for (const count of ["1/2", "2/2"]) {
+    const { reason, notice } = await stopOn(LINK, {}, options);
+    assert.equal(reason.slice(-3), count);
+    assert.match(notice, /not NAME=value in UTF-8[^]*"two" is ignored/);
+  }
+  assert.equal((await run(RUNNER, ["log"], { home: options.home })).stdout.match(/"two" is ignored/g)?.length, 1);
 });
 
 test("every command reads it, rules and doctor name it, and judge does not", async () => {
@@ -117,4 +124,12 @@ test("another user's file counts, unless anyone may write there", { skip: proces
   assert.deepEqual([reason.slice(-3), notice.includes(`${theirs} is ignored`)], ["1/3", true]);
   chmodSync(join(root, "src"), 0o775);
   assert.match((await stopOn(LINK)).reason, /1\/4$/);
+});
+
+test("the hook passes a rule that is off, from the team's file too, and blocks for another", async () => {
+  const cwd = newFolder();
+  write(join(cwd, ".stop-gates.env"), "GATES_OFF=footer:plan-too-short");
+  const [bare, none] = await Promise.all([BARE_NONE, LONG_EN].map((text) => stop(RUNNER, payload(text, { cwd }))));
+  assert.deepEqual([bare!.stdout, none!.decision], ["", "block"]);
+  assert.equal((await stop(URL_GATE, payload(LINK, { cwd }))).decision, "block"); // a lone gate knows its siblings
 });

@@ -3,11 +3,11 @@ import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { recordOf } from "../footer-gate.ts";
-import { copySet, decisions, newFolder, run, stop, write } from "./support/process.ts";
-import { RUNNER } from "./support/project.ts";
-import { jsonl, transcript } from "./support/transcript.ts";
-import { ATTENDED, fixture, FOOTER_EN, LINK, LONG_EN } from "./support/samples.ts";
+import { recordOf } from "../../done-claim-gate.ts";
+import { copySet, decisions, newFolder, run, stop, write } from "../support/process.ts";
+import { RUNNER } from "../support/project.ts";
+import { jsonl, transcript } from "../support/transcript.ts";
+import { ATTENDED, fixture, FOOTER_EN, LINK, LONG_EN } from "../support/samples.ts";
 
 type Edit = (text: string) => string;
 

@@ -3,8 +3,8 @@ import assert from "node:assert/strict";
 import { chmodSync, chownSync, existsSync, lstatSync, readdirSync, renameSync, statSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { copySet, exec, IS_DENO, newFolder, run, write } from "./support/process.ts";
-import { RUNNER } from "./support/project.ts";
+import { copySet, exec, newFolder, run, write } from "../support/process.ts";
+import { RUNNER } from "../support/project.ts";
 import {
   answerOf,
   AWKWARD,
@@ -18,13 +18,13 @@ import {
   read,
   readJson,
   SHARED_RUNNER,
-} from "./support/user.ts";
+} from "../support/user.ts";
 
 const THEIRS = { type: "command", command: "echo theirs" };
 
-/** For what does not depend on the number of gates: one alone is proved in half the time. */
+/** It has only the host block's installer, as the five files without .tools/ do. */
 const LONE_GATE = join(SHARED_RUNNER, "../url-account-gate.ts");
-const loneUser = (settings?: string, host?: HostName) => newUser(settings, host, LONE_GATE);
+const loneUser = (settings?: string | object) => newUser(settings, "claude", LONE_GATE);
 
 const HOST_NAMES = Object.keys(HOSTS) as HostName[];
 
@@ -32,7 +32,7 @@ for (const host of HOST_NAMES) {
   const { stop, start } = HOSTS[host];
 
   test(`${host}: install ends with proof, and its command needs no PATH and no folder`, async () => {
-    const { home, file, cli } = host === "claude" ? newUser() : loneUser(undefined, host);
+    const { home, file, cli } = newUser(undefined, host);
     const { code, stdout, stderr } = await cli("install");
     assert.deepEqual([code, stderr], [0, ""]);
     assert.match(stdout, host === "codex" ? /OK[^]*\/hooks in Codex/ : /OK/);
@@ -46,15 +46,17 @@ for (const host of HOST_NAMES) {
 test("--project is fit to commit on every host, and survives a move and a cd", async () => {
   const [home, cwd, moved] = [newHome(), newFolder(), join(newFolder(), "a clone")];
   await exec(["git", "init", "-q"], { cwd });
-  const gate = write(join(cwd, AWKWARD, "gate.mts"), read(LONE_GATE));
+  write(join(cwd, HOSTS.claude.project), { model: "x" });
+  const gate = copySet(join(cwd, AWKWARD));
   for (const host of HOST_NAMES) {
     assert.equal((await run(gate, ["install", "--project", "--host", host], { home, cwd })).code, 0, host);
   }
+  assert.deepEqual(readdirSync(cwd, { recursive: true }).filter((name) => /\.bak$/.test(`${name}`)), []);
   renameSync(cwd, moved);
   for (const host of HOST_NAMES) {
     const command = commandIn(join(moved, HOSTS[host].project), HOSTS[host].stop);
     assert.ok(!command.includes(cwd) && !command.includes(process.execPath), command);
-    const env = { [`${host.toUpperCase()}_PROJECT_DIR`]: moved, FACTORY_PROJECT_DIR: join(moved, AWKWARD) };
+    const env = { [`${host.toUpperCase()}_PROJECT_DIR`]: moved };
     assert.equal((await answerOf(command, { cwd: join(moved, AWKWARD), env })).decision, "block", host);
   }
 });
@@ -76,7 +78,7 @@ const ORIGINALS = {
 
 for (const [name, original] of Object.entries(ORIGINALS)) {
   test(`a file with ${name} keeps every byte through install, twice, and uninstall`, async () => {
-    const { file, cli } = loneUser(original, name.endsWith("comments") ? "qwen" : "claude");
+    const { file, cli } = newUser(original, name.endsWith("comments") ? "qwen" : "claude");
     assert.equal((await cli("install")).code, 0);
     const installed = read(file);
     assert.equal(installed.match(/did not start/g)?.length, 2);
@@ -92,6 +94,48 @@ for (const [name, original] of Object.entries(ORIGINALS)) {
     assert.equal(read(file), original);
   });
 }
+
+test("without .tools/, a file keeps every value, and its indent", async () => {
+  const original = '{\n\t"id": 12345678901234567890,\n\t"rate": 1.0,\n\t"text": "1e3"\n}\n';
+  const { file, cli } = loneUser(`\ufeff${original}`);
+  assert.match((await cli("install")).stdout, /^OK/m);
+  assert.match((await cli("install")).stdout, /^Nothing to change/);
+  await cli("uninstall");
+  assert.equal(read(file), original);
+});
+
+for (const [way, runner] of Object.entries({ "with .tools/": SHARED_RUNNER, "without .tools/": LONE_GATE })) {
+  test(`${way}, an update keeps what the person added to the entry, and shows what it replaces`, async () => {
+    const { home, file, cli } = newUser(undefined, "claude", runner);
+    await cli("install");
+    const settings = readJson(file);
+    const [hook] = settings.hooks.Stop[0].hooks;
+    const moved = hook.command.replaceAll("日本語/", "older copy/");
+    Object.assign(hook, {
+      command: `GATES_LANG=ja touch ~/before; ${moved}; touch ~/after`,
+      timeout: 90,
+      statusMessage: "…",
+    });
+    write(file, settings);
+    assert.match((await cli("install")).stdout, /Stop command is replaced.*older copy[^]*^OK/m);
+    assert.match((await cli("install")).stdout, /^Nothing to change/);
+    const [{ command, timeout, statusMessage }] = hooksIn(file);
+    assert.deepEqual([timeout, statusMessage, existsSync(join(home, "before"))], [90, "…", true]);
+    assert.match(command, /^export GATES_LANG=ja; touch ~\/before; gates_runtime=.*日本語.*; touch ~\/after$/);
+  });
+}
+
+test("one file, installed for the user and for the project, spends one block on a stop", async () => {
+  const [home, cwd] = [newHome(), newFolder()];
+  const runner = copySet(join(cwd, "gates"));
+  for (const flags of [[], ["--project"]]) await run(runner, ["install", ...flags], { home, cwd });
+  const counts = [];
+  for (const folder of [home, cwd]) {
+    const command = commandIn(join(folder, ".claude/settings.json"));
+    counts.push((await answerOf(command, { home, env: { CLAUDE_PROJECT_DIR: cwd } })).reason.slice(-3));
+  }
+  assert.deepEqual(counts, ["1/2", "1/2"]);
+});
 
 test("uninstall keeps what the person changed since, and the backup stays the original", async () => {
   const { file, cli } = loneUser('{\n  "a": 1\n}\n');
@@ -114,7 +158,7 @@ test("the variables on an entry wired by hand are kept, however often install ru
   const command = `GATES_WARN=url-account GATES_USER="A B" node ~/g/run-gates.ts`;
   const { home, file } = newUser({ hooks: { Stop: [{ hooks: [{ command }] }] } });
   const runner = linkSet(join(home, "g"));
-  assert.match((await run(runner, ["install"], { home })).stdout, /wired by hand[^]*url-account only warns/);
+  assert.match((await run(runner, ["install"], { home })).stdout, /replaced[^]*url-account only warns/);
   await run(runner, ["install"], { home });
   const { decision, systemMessage } = await answerOf(commandIn(file), { home });
   assert.deepEqual([decision, systemMessage.includes("[URL-ACCOUNT]")], [undefined, true]);
@@ -129,7 +173,7 @@ test("an entry's `env` is kept too", async () => {
 });
 
 test("pi: an older extension is brought up to date, and a file of the person's is left alone", async () => {
-  const { file, cli } = loneUser(undefined, "pi");
+  const { file, cli } = newUser(undefined, "pi");
   await cli("install");
   const current = read(file);
   write(file, current.replace("let rules;", "let rules; // older"));
@@ -167,18 +211,17 @@ const UNSAFE: [text: string, cause: RegExp, mode?: number][] = [
   ['{"hooks":{"Stop":["echo"]}}', /list of hooks/],
   ['{"hooks":{"Stop":{}}}', /list of hooks/],
   ['{"hooks":{"Stop":[{"hooks":1}]}}', /list of hooks/],
-  ['{"hooks":{},"hooks":{}}', /"hooks" twice/],
   ["{}", /read-only/, 0o444],
 ];
 
 for (const [text, cause, mode = 0o644] of UNSAFE) {
   test(`${JSON.stringify(text)} in mode ${mode.toString(8)} is left alone, with the entry to paste`, async () => {
-    const { file, cli } = loneUser(text);
+    const { home, file, cli } = newUser(text);
     chmodSync(file, mode);
-    const { code, stderr } = await cli("install");
-    assert.deepEqual([code, read(file)], [1, text]);
-    assert.match(stderr, cause);
-    assert.ok(JSON.parse(stderr.split("by hand:")[1]!).hooks.Stop);
+    const [full, lone] = [await cli("install"), await run(LONE_GATE, ["install"], { home })];
+    assert.deepEqual([full.code, lone.code, read(file)], [1, 1, text]);
+    for (const { stderr } of [full, lone]) assert.match(stderr, cause);
+    assert.ok(JSON.parse(full.stderr.split("by hand:")[1]!).hooks.Stop);
   });
 }
 
@@ -194,7 +237,13 @@ test("uninstall --dry-run says what it would remove, and removes nothing", async
   const { file, cli } = newUser({ hooks: { Stop: [entry] } });
   const before = read(file);
   const { stdout } = await cli("uninstall", "--dry-run");
-  assert.deepEqual([stdout, read(file)], [`Would remove the stop-gates entries from ${file}\n`, before]);
+  assert.deepEqual([stdout.split("\n")[0], read(file)], [`Would remove the stop-gates entries from ${file}`, before]);
+});
+
+test("install follows FACTORY_HOME_OVERRIDE", async () => {
+  const folder = newFolder();
+  await run(RUNNER, ["install", "--host", "droid"], { home: newHome(), env: { FACTORY_HOME_OVERRIDE: folder } });
+  assert.equal(hooksIn(join(folder, ".factory/hooks.json")).length, 1);
 });
 
 test("install follows CLAUDE_CONFIG_DIR, and refuses --project for a file outside the project", async () => {
@@ -205,13 +254,6 @@ test("install follows CLAUDE_CONFIG_DIR, and refuses --project for a file outsid
 });
 
 // The command
-
-test("under Deno, install registers Deno with least permissions", { skip: !IS_DENO }, async () => {
-  const { file, cli } = loneUser();
-  await cli("install");
-  const [hook] = commandIn(file).split("|| printf"); // what follows is the notice, with a command for the person
-  assert.deepEqual(hook!.match(/-A\b|--allow-\w+=?/g), ["--allow-read", "--allow-env=", "--allow-write="]);
-});
 
 test("the state folder may start with ~ or be relative, and is then not in the project", async () => {
   const { home, file, cli } = loneUser();
@@ -231,7 +273,7 @@ test("when an upgrade removes the runtime, the one on PATH takes over", async ()
 });
 
 test("a command that cannot start exits 0, so that Gemini does not loop, and gives a command to paste", async () => {
-  const { home, file, cli } = loneUser(undefined, "gemini");
+  const { home, file, cli } = newUser(undefined, "gemini");
   await cli("install");
   const command = commandIn(file, "AfterAgent").replace(process.execPath, "/gone/runtime");
   const { code, stdout } = await exec(["/bin/sh", "-c", command], { env: { PATH: "/gone" } });
@@ -241,60 +283,9 @@ test("a command that cannot start exits 0, so that Gemini does not loop, and giv
 });
 
 test("the entries have what Gemini and Copilot need", async () => {
-  const gemini = loneUser(undefined, "gemini");
-  const copilot = loneUser(undefined, "copilot");
+  const gemini = newUser(undefined, "gemini");
+  const copilot = newUser(undefined, "copilot");
   await Promise.all([gemini.cli("install"), copilot.cli("install")]);
   assert.match(commandIn(gemini.file, "AfterAgent"), /my \$''HOME.*; exit 0$/);
   assert.equal(readJson(copilot.file).version, 1);
-});
-
-// Windows, with a faked platform: these pin what the vendors' documents ask for, and nothing is run
-
-const ON_WINDOWS = copySet(join(newHome(), "it's mine"));
-const FAKE = 'Object.defineProperty(process, "platform", { value: "win32" });';
-write(ON_WINDOWS, read(ON_WINDOWS).replace("if (isEntry(", `if (process.argv[2]) ${FAKE}\n$&`));
-
-async function windowsHook(host: HostName, ...flags: string[]) {
-  const [runner, home] = [ON_WINDOWS, join(ON_WINDOWS, "../..")];
-  const { stdout } = await run(runner, ["install", "--dry-run", "--host", host, ...flags], { home });
-  const file = write(join(home, "entries.json"), stdout.slice(stdout.indexOf("\n")));
-  return { home, ...hooksIn(file, HOSTS[host].stop)[0] };
-}
-
-test("on Windows, Claude Code gets a program and its arguments, and no shell", async () => {
-  const { home, command, args } = await windowsHook("claude");
-  assert.deepEqual([command, args.at(-1)], [IS_DENO ? "deno" : "node", `${home}/it's mine/run-gates.ts`]);
-});
-
-test("on Windows, a project's entry for Claude Code has no arguments, which Copilot would drop", async () => {
-  const { home, command, args, powershell } = await windowsHook("claude", "--project");
-  assert.equal(args, undefined);
-  assert.ok(powershell.includes("($env:CLAUDE_PROJECT_DIR + '/it''s mine/run-gates.ts')"), powershell);
-  assert.equal((await answerOf(command, { env: { CLAUDE_PROJECT_DIR: home } })).decision, "block");
-});
-
-test("on Windows, Droid gets a plain command, since its shell is not known", async () => {
-  const { home, command } = await windowsHook("droid");
-  assert.ok(command.endsWith(` "${home}/it's mine/run-gates.ts"`), command);
-});
-
-test("on Windows, a project's entry for Claude Code cannot have a $ in its path", async () => {
-  const cwd = join(ON_WINDOWS, "../..");
-  const runner = write(join(ON_WINDOWS, "../$.ts"), read(ON_WINDOWS));
-  assert.match((await run(runner, ["install", "--project"], { cwd })).stderr, /holds \$/);
-});
-
-test("on Windows, the other hosts get PowerShell, with no path that depends on the folder", async () => {
-  const roots = {
-    codex: "(git rev-parse --show-toplevel)",
-    gemini: "$env:GEMINI_PROJECT_DIR",
-    copilot: "$env:COPILOT_PROJECT_DIR",
-    qwen: "$env:QWEN_PROJECT_DIR",
-  };
-  for (const [host, root] of Object.entries(roots)) {
-    const { command, shell } = await windowsHook(host as HostName, "--project");
-    assert.match(command, /^(node|deno) [^|&]*; if \(-not \$\?\) \{ '/);
-    assert.ok(command.includes(`(${root} + '/it''s mine/run-gates.ts')`), command);
-    assert.equal(shell, host === "qwen" ? "powershell" : undefined);
-  }
 });

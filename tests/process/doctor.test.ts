@@ -3,9 +3,9 @@ import assert from "node:assert/strict";
 import { chmodSync, copyFileSync, existsSync, renameSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
-import { copySet, IS_DENO, newFolder, run, RUNTIME, write } from "./support/process.ts";
-import { URL_GATE } from "./support/project.ts";
-import { AWKWARD, type HostName, linkSet, newUser, read, readJson, SHARED_RUNNER } from "./support/user.ts";
+import { copySet, newFolder, run, RUNTIME, write } from "../support/process.ts";
+import { URL_GATE } from "../support/project.ts";
+import { AWKWARD, type HostName, linkSet, newUser, read, readJson, SHARED_RUNNER } from "../support/user.ts";
 
 type User = ReturnType<typeof newUser>;
 
@@ -33,22 +33,26 @@ const beside = (name: string, content: string | object) => ({ file }: User) => w
 type Fault = [name: string, damage: (user: User) => unknown, cause: RegExp, host?: HostName];
 
 const FILE_FAULTS: Fault[] = [
+  ["CommonJS", ({ runner }) => write(join(runner, "../package.json"), { type: "commonjs" }), /CommonJS/],
   ["a moved file", ({ runner }) => renameSync(runner, `${runner}.moved`), /moved/],
   ["an empty runner", ({ runner }) => write(runner, ""), /Is the file empty/],
   ["an empty first gate", ({ runner }) => write(join(runner, "../url-account-gate.ts"), ""), /empty or damaged/],
-  ["an empty last gate", ({ runner }) => write(join(runner, "../done-claim-gate.ts"), ""), /lacks done-claim-gate/],
+  [
+    "an empty last gate",
+    ({ runner }) => write(join(runner, "../done-claim-gate.ts"), ""),
+    /entry 3 .* empty or damaged/,
+  ],
 ];
 
 const FAULTS: Fault[] = [
   ["no registration", ({ file }) => write(file, "{}"), /not registered/],
-  ["a gate with a bad setting", adding({ env: { GATES_FOOTER_MIN_CHARS: "x" } }), /footer gate cannot run: GATES_/],
   ["a missing runtime", ({ file }) => write(file, read(file).replaceAll("runtime=", "runtime=/gone")), /is missing/],
   ["a runtime that is too old", (user) => {
     const node = write(join(user.home, "node"), '#!/bin/sh\necho "node: bad option: $1" >&2; exit 9');
     chmodSync(node, 0o755);
     useRuntime(user, node);
   }, /too old/],
-  ["a hook that says nothing", (user) => useRuntime(user, "/bin/true"), /did not block a bad reply: it said nothing/],
+  ["a hook that says nothing", (user) => useRuntime(user, "/bin/true"), /did not block a bad reply.*it said nothing/],
   ["a hook that blocks everything", ({ file }) => {
     const command = `: /run-gates.ts; echo '{"reason":"[URL-ACCOUNT][FOOTER][DONE-CLAIM]"}'`;
     write(file, { hooks: { Stop: [{ hooks: [{ command }] }] } });
@@ -64,17 +68,11 @@ const FAULTS: Fault[] = [
   ["a team file that switches off", beside("../.stop-gates.env", "GATES_OFF=1"), /switched off.*\.stop-gates\.env/],
   ["disableAllHooks", adding({ disableAllHooks: true }), /disableAllHooks/],
   ["disableAllHooks in another file", beside("settings.local.json", { disableAllHooks: true }), /settings\.local/],
-  ["Gemini's switch", adding({ hooksConfig: { enabled: false } }), /hooksConfig\.enabled/, "gemini"],
+  ["a policy", beside("remote-settings.json", { allowManagedHooksOnly: true }), /allowManagedHooksOnly in/],
+  ["Gemini's switch", adding({ hooksConfig: { enabled: false } }), /hooksConfig in/, "gemini"],
   ["Codex's switch", beside("config.toml", "[features]\nother = true\nhooks = false\n"), /config\.toml/, "codex"],
   ["Droid's switch", beside("settings.json", { hooksDisabled: true }), /hooksDisabled/, "droid"],
 ];
-if (!IS_DENO) {
-  FILE_FAULTS.push([
-    "a CommonJS package.json",
-    ({ runner }) => write(join(runner, "../package.json"), { type: "commonjs" }),
-    /CommonJS/,
-  ]);
-}
 
 for (const fault of [...FILE_FAULTS, ...FAULTS]) {
   const [name, damage, cause, host = "claude"] = fault;
@@ -95,20 +93,26 @@ test("doctor does not take the team's own settings, or a remark on their file, f
   }
 });
 
-test("doctor counts the plugin, and a lone gate wired by hand, as second registrations", async () => {
-  const user = await installedUser("claude");
-  const settings = {
-    enabledPlugins: { "stop-gates@stop-gates": true },
-    hooks: { Stop: [{ command: "node footer-gate.mts" }] },
-  };
-  const local = beside("settings.local.json", settings)(user);
-  assert.ok((await user.cli("doctor")).stdout.includes(`${user.file}, ${local}, the plugin in ${local}`));
+test("doctor reports what the command did, and not what its words suggest", async () => {
+  const { file, cli } = await installedUser("claude");
+  const installed = read(file);
+  write(file, installed.replaceAll('"gates_runtime=', '"GATES_WARN=1 gates_runtime=')); // a variable of the shell alone
+  assert.doesNotMatch((await cli("doctor")).stdout, /only warns/);
+  write(file, installed.replaceAll('"gates_runtime=', '"export GATES_WARN=1; gates_runtime='));
+  assert.equal((await cli("doctor")).stdout.match(/only warns/g)?.length, 3);
+});
+
+test("gemini: doctor runs the command as Gemini has it, after filling in its defaults", async () => {
+  const command =
+    `: \${A:-\${B:-c}} run-gates.ts; case "\${HOME:-\${B:-c}}" in *\\}) exit 0;; esac; echo '{"reason":"[URL-ACCOUNT]"}'`;
+  const { cli } = newUser({ hooks: { AfterAgent: [{ hooks: [{ command }] }] } }, "gemini");
+  assert.match((await cli("doctor")).stderr, /the url-account gate's sample/);
 });
 
 test("doctor runs an entry that gives its arguments apart", async () => {
   const [command, ...flags] = RUNTIME;
   const { cli } = newUser({ hooks: { Stop: [{ hooks: [{ command, args: [...flags, SHARED_RUNNER] }] }] } });
-  assert.match((await cli("doctor")).stdout, /^OK/);
+  assert.match((await cli("doctor")).stdout, /^OK[^]*does not get the rules/);
 });
 
 test("doctor --dry-run does the same work", async () => {
@@ -123,9 +127,9 @@ test("doctor says which gates are off or only warn, and checks an entry wired by
 
   const lone = join(home, "gate.mts");
   copyFileSync(URL_GATE, lone);
-  const runtime = IS_DENO ? "deno run -A" : "node --experimental-strip-types";
+  const runtime = "node --experimental-strip-types";
   write(file, { hooks: { Stop: [{ hooks: [{ command: `${runtime} ~/gate.mts --exit-2` }] }] } });
-  assert.match((await run(lone, ["doctor"], { home })).stdout, /^OK[^]*does not get the rules/);
+  assert.match((await run(lone, ["doctor"], { home })).stdout, /^OK/);
 });
 
 function installWithGate(members: string) {
@@ -140,22 +144,22 @@ test("doctor does not vouch for a gate without a sample", async () => {
   assert.match(stdout, /\(url-account, footer, done-claim\)[^]*mine has no sample/);
 });
 
-test("doctor names the gate that blocks nothing, or everything", async () => {
+test("doctor fails for a gate that blocks nothing, or everything", async () => {
   const [lax, strict] = await Promise.all([
     installWithGate("judge: () => ({ missing: [] }), sample: () => 'x'"),
     installWithGate("judge: () => ({ missing: ['x'] })"),
   ]);
   assert.match(lax.stderr, /did not block[^]*the mine gate's sample/);
-  assert.match(strict.stderr, /did not pass[^]*The mine gate objects/);
+  assert.match(strict.stderr, /did not pass a good reply/);
 });
 
 test("doctor tells of a second registration, and of gates from different releases", async () => {
   const { home, runner, cli } = await installedUser("claude", ownRunner());
-  assert.doesNotMatch((await (await installedUser("claude")).cli("doctor")).stdout, /Warning/);
+  assert.doesNotMatch((await (await installedUser("claude")).cli("doctor")).stdout, /Warning|twice/);
   await run(join(SHARED_RUNNER, "../footer-gate.ts"), ["install"], { home });
   const footer = join(runner, "../footer-gate.ts");
   write(footer, read(footer).replace(/version: "[\d.]+"/, 'version: "0.9.0"'));
-  assert.match((await cli("doctor")).stdout, /registered twice[^]*mixed versions.*footer 0\.9\.0/);
+  assert.match((await cli("doctor")).stdout, /mixed versions.*footer 0\.9\.0[^]*registered twice/);
 });
 
 test("a cloned repository's settings give doctor only the gates' variables", async () => {
@@ -173,4 +177,10 @@ test("with CLAUDE_CONFIG_DIR, doctor reads the variables of that folder and not 
   write(join(folder, "settings.json"), { env: { GATES_OFF: "footer" } });
   const { stdout } = await run(runner, ["install"], { home, cwd: newFolder(), env: { CLAUDE_CONFIG_DIR: folder } });
   assert.match(stdout, /OK[^]*footer is switched off/);
+});
+
+test("doctor does not fail for a sample whose rule is off", async () => {
+  const { code, stdout } = await newUser({ env: { GATES_OFF: "footer:no-footer" } }).cli("install");
+  assert.equal(code, 0);
+  assert.match(stdout, /\(url-account, done-claim\)[^]*footer was not proved: no-footer is switched off/);
 });

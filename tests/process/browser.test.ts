@@ -3,9 +3,9 @@ import assert from "node:assert/strict";
 import { chmodSync, existsSync, readdirSync, readFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { test } from "node:test";
-import { browsersOn } from "../url-account-gate.ts";
-import { newFolder, run, write } from "./support/process.ts";
-import { URL_GATE } from "./support/project.ts";
+import { browsersOn } from "../../url-account-gate.ts";
+import { newFolder, run, write } from "../support/process.ts";
+import { URL_GATE } from "../support/project.ts";
 
 const sqlite = process.getBuiltinModule("node:sqlite");
 const SITE = "https://app.example.com";
@@ -77,7 +77,6 @@ const REFUSALS: [string, string[], object, RegExp][] = [
   ["a program of no known browser", ["home@example.com", SITE], { GATES_CHROME: "/bin/true" }, /GATES_CHROME_DIR/],
   ["no user data", ["home@example.com", SITE], { XDG_CONFIG_HOME: "/gone" }, /GATES_CHROME_DIR/],
   ["an unreadable Local State", ["home@example.com", SITE], { GATES_CHROME_DIR: "/gone" }, /cannot read.*Local State/],
-  ["a malformed map", ["home@example.com", SITE], { GATES_ACCOUNTS: "a=b=c" }, /GATES_ACCOUNTS/],
 ];
 
 for (const [name, args, env, cause] of REFUSALS) {

@@ -1,10 +1,10 @@
 /** [NO-GATES] lets a turn through when the person typed it, and only then. */
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { decisions, newFolder, payload, run, stop } from "./support/process.ts";
-import { RUNNER } from "./support/project.ts";
-import { LINK } from "./support/samples.ts";
-import { feedback, prompt, reply, row, toolCall, transcript } from "./support/transcript.ts";
+import { decisions, newFolder, payload, run, stop } from "../support/process.ts";
+import { RUNNER } from "../support/project.ts";
+import { LINK } from "../support/samples.ts";
+import { feedback, prompt, reply, row, toolCall, transcript } from "../support/transcript.ts";
 
 const TOKEN = "[NO-GATES]";
 const GO = prompt("Go.", "p1");

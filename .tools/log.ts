@@ -1,0 +1,230 @@
+/** `log`: what the gates did, from the state folder. */
+import { type Gate, internals, type Memo, type Ruling, type Settings } from "../done-claim-gate.ts";
+import { bracketed, countsByRule, describeRules, tableOf } from "./table.ts";
+
+const { path, fail, itemsOf, listOf, narrow, printable, languageOf, withoutSecrets, enabled } = internals;
+const { stateFolder, stateFilesIn, readState, DAY, DOCTOR_SESSION, KEPT_DAYS, MAX_MESSAGE } = internals;
+
+const LATEST_CASES = 10;
+const OUTCOMES = ["blocked", "putRight", "unmet", "escaped", "skipped"] as const;
+/** What the hook notes in place of a gate when a retry would have lost the answer. */
+const WHOLE_REPLY = "whole-reply";
+/** Release 1.0.0 did not say why a retry passed, so after so many blocks it may have been let through. */
+const FIRST_BUDGET = 2;
+
+const TEXT = {
+  en: {
+    columns: ["gate", "blocked", "put right", "unmet", "escaped", "skipped"],
+    period: (turns: number, days: number) => `${turns} ${turns === 1 ? "turn" : "turns"} in the last ${days} days`,
+    kept: " (no more are kept)",
+    outcomes: { blocked: "blocked", putRight: "put right", unmet: "unmet", escaped: "escaped", skipped: "skipped" },
+    unjudged: "Stops that could not be judged:",
+    switchedOff: "Switched off:",
+    byRule: "Turns by rule",
+    latest: "Latest cases",
+    anyGate: "(any gate)",
+    wholeReply: "a retry held only the corrections, so the whole reply was asked for",
+    noStops: (folder: string) => `No stop is noted in ${folder}, so the gates may not have run. Try doctor.`,
+    allOff: "GATES_OFF switches every gate off.",
+  },
+  ja: {
+    columns: ["ゲート", "差し戻し", "解決", "未解決", "例外", "スキップ"],
+    period: (turns: number, days: number) => `直近 ${days} 日間: ${turns} ターン`,
+    kept: "（これより前の記録は残りません）",
+    outcomes: { blocked: "差し戻し", putRight: "解決", unmet: "未解決", escaped: "例外", skipped: "スキップ" },
+    unjudged: "判定できなかった回数:",
+    switchedOff: "止められたゲートやルール:",
+    byRule: "ルール別のターン数",
+    latest: "最近の事例",
+    anyGate: "（共通）",
+    wholeReply: "訂正の行だけが送られたため、全文を求めました",
+    noStops: (folder: string) => `${folder} に記録がありません。ゲートが動いているか、doctor で確かめてください。`,
+    allOff: "GATES_OFF がすべてのゲートを止めています。",
+  },
+};
+
+type Finding = NonNullable<Ruling["findings"]>[number];
+
+/** What became of one gate in one turn. */
+interface Case {
+  time: string;
+  session: string;
+  gate: string;
+  outcomes: typeof OUTCOMES[number][];
+  missing: string[];
+  /** Every rule that fired in the turn. */
+  codes: string[];
+  escape: string | undefined;
+}
+
+/** Something that befell a session, and no one reply. */
+interface Incident {
+  time: string;
+  session: string;
+  text: string;
+}
+
+/** The lists are newest first. */
+export interface Log {
+  turns: number;
+  cases: Case[];
+  /** The stops that could not be judged. */
+  failures: Incident[];
+  /** What the person was told of the settings. */
+  notices: Incident[];
+  /** The gates and rules that were switched off in mid-session, or all at its start. */
+  switchedOff: Incident[];
+}
+
+/** Release 1.0.0 noted only whether a reply was at fault, and by which run of gates. */
+function findingsIn({ findings, by, blocks, ends }: Ruling): Finding[] {
+  const gate = String(by).includes(",") ? "(1.0.0)" : String(by);
+  return findings ? itemsOf(findings) : blocks || !ends ? [{ gate, missing: ["?"] }] : [];
+}
+
+/** Release 1.1.0 noted no codes, but the footer's are what it calls missing. */
+function codesIn({ gate, missing, codes }: Finding): string[] {
+  return codes ?? (gate === "footer" ? missing.filter((item) => item !== "?") : []);
+}
+
+/** Release 1.2.0 noted only its notice of the change. */
+function switchedOffIn({ switchedOff, notice = "" }: Memo): string[] {
+  return switchedOff ?? listOf(/: .*?GATES_OFF=([^;]*?)(?:, GATES_|;|$)/.exec(notice)?.[1]);
+}
+
+/** Whether a reply that was sent back then passed because the settings changed, and not because it was put right. */
+function wasEvaded(blocked: Ruling, last: Ruling, names: string[], memos: Memo[]): boolean {
+  const between = memos.filter(({ time }) => time > blocked.time! && time <= last.time!);
+  const isRepeated = last.digest === blocked.digest && between.some(({ notice }) => notice);
+  return isRepeated || between.flatMap(switchedOffIn).some((item) => names.includes(item));
+}
+
+/** `turn` holds the rulings of one turn, by any number of copies. */
+function caseOf(gate: string, turn: Ruling[], memos: Memo[]): Omit<Case, "time" | "session"> {
+  const of = (ruling: Ruling) => findingsIn(ruling).filter((finding) => finding.gate === gate);
+  const faults = (ruling: Ruling) => of(ruling).flatMap(({ missing }) => missing);
+  const runs = new Set(turn.filter((ruling) => of(ruling).length).map(({ by }) => by));
+  const rulings = turn.filter(({ by }) => runs.has(by));
+  const last = rulings.at(-1)!;
+  const codes = [...new Set(rulings.flatMap(of).flatMap(codesIn))];
+  const escape = rulings.flatMap(of).find((finding) => finding.escape)?.escape;
+  const blocked = rulings.findLast((ruling) => ruling.blocks && faults(ruling).length > 0);
+  const names = [gate, ...codes.map((code) => `${gate}:${code}`)];
+  const isStillFaulty = faults(last).length > 0 || Boolean(blocked && wasEvaded(blocked, last, names, memos));
+  const isEndKnown = Boolean(last.findings) || rulings.filter(({ blocks }) => blocks).length < FIRST_BUDGET;
+  const happened = {
+    blocked,
+    putRight: blocked && !isStillFaulty && !escape && isEndKnown,
+    unmet: isStillFaulty && !last.isSkipped, // also if it was sent back, and no reply followed
+    escaped: escape,
+    skipped: isStillFaulty && last.isSkipped,
+  };
+  const missing = (rulings.map(faults).findLast((items) => items.length) ?? []).map((item) => withoutSecrets(item));
+  const outcomes = OUTCOMES.filter((outcome) => happened[outcome]);
+  return { gate, outcomes, missing, codes, escape: escape && withoutSecrets(escape) }; // earlier releases kept secrets
+}
+
+export function readLog(folder: string, since: number): Log {
+  const log: Log = { turns: 0, cases: [], failures: [], notices: [], switchedOff: [] };
+  for (const { file, time: changed } of stateFilesIn(folder)) {
+    const session = path.basename(file, ".stops");
+    if (session === DOCTOR_SESSION) continue;
+    const placeOf = (time: number) => ({ time: new Date(time).toISOString(), session });
+    const { rulings, memos } = readState(file);
+    const turns = new Map<string, Ruling[]>();
+    for (const ruling of rulings) turns.set(ruling.turn, [...turns.get(ruling.turn) ?? [], ruling]);
+    for (const turn of turns.values()) {
+      const time = Number(turn.at(-1)!.time) || changed;
+      if (time < since) continue;
+      log.turns++;
+      const gates = new Set(turn.flatMap(findingsIn).map(({ gate }) => gate));
+      for (const gate of gates) log.cases.push({ ...placeOf(time), ...caseOf(gate, turn, memos) });
+    }
+    for (const memo of memos.filter(({ time }) => time >= since)) {
+      const incidents = (texts: (string | undefined)[]) =>
+        texts.flatMap((text) => text ? { ...placeOf(memo.time), text: withoutSecrets(text) } : []);
+      log.failures.push(...incidents([memo.failure]));
+      log.notices.push(...incidents([...memo.slips ?? [], memo.notice]));
+      log.switchedOff.push(...incidents([switchedOffIn(memo).join(", ")]));
+    }
+  }
+  for (const list of [log.cases, log.failures, log.notices, log.switchedOff]) {
+    list.reverse().sort((a, b) => b.time.localeCompare(a.time));
+  }
+  return log;
+}
+
+/** For a job's log, which others can read. Of an escape only the token or the kind stays. */
+function withoutQuotes(log: Log): Log {
+  const cases = log.cases.map((each) => ({ ...each, missing: [], escape: each.escape?.split(":")[0] }));
+  const failures = log.failures.map((each) => ({ ...each, text: each.text.replace(/: ".*/s, "") }));
+  return { ...log, cases, failures };
+}
+
+/** By gate, how often each outcome came. */
+function talliesOf(gates: Gate[], cases: Case[]): [gate: string, tally: Record<string, number>][] {
+  const names = new Set([...gates.map(({ name }) => name), ...cases.map(({ gate }) => gate)]);
+  return [...names].filter((name) => name !== WHOLE_REPLY).map((name) => {
+    const outcomes = cases.filter(({ gate }) => gate === name).flatMap((each) => each.outcomes);
+    const countOf = (outcome: string) => outcomes.filter((each) => each === outcome).length;
+    return [name, Object.fromEntries(OUTCOMES.map((outcome) => [outcome, countOf(outcome)]))];
+  });
+}
+
+/** Such as "2026-01-31 09:00". */
+function localTime(time: string): string {
+  return new Date(time).toLocaleString("sv").replace(/:\d+$/, "");
+}
+
+function rowOf({ time, gate, outcomes, missing, codes, escape }: Case, words: typeof TEXT.en): string[] {
+  const said = outcomes.map((outcome) => words.outcomes[outcome]).join(", ");
+  if (gate === WHOLE_REPLY) return [localTime(time), words.anyGate, said, words.wholeReply];
+  const items = printable([escape ?? [], missing].flat().join(", "), MAX_MESSAGE);
+  const rules = bracketed(codes.filter((code) => !missing.includes(code)));
+  return [localTime(time), printable(gate), said, (items + rules).trim()];
+}
+
+function describeLog({ cases, failures, notices, switchedOff }: Log, gates: Gate[], words: typeof TEXT.en): string[] {
+  const lineOf = ({ time, text }: Incident) => `${localTime(time)}  ${printable(text, MAX_MESSAGE)}`;
+  const listed = (incidents: Incident[]) => incidents.slice(0, LATEST_CASES).map(lineOf).join("\n");
+  const tallies = talliesOf(gates, cases).map((
+    [name, tally],
+  ) => [printable(name), ...Object.values(tally).map(String)]);
+  const latest = cases.filter(({ escape }, index) => index < LATEST_CASES || escape).map((each) => rowOf(each, words));
+  return [
+    tableOf([words.columns, ...tallies], 1),
+    describeRules(words.byRule, countsByRule(cases)),
+    failures.length ? `${words.unjudged} ${failures.length}\n${listed(failures)}` : "",
+    switchedOff.length ? `${words.switchedOff}\n${listed(switchedOff)}` : "",
+    listed(notices),
+    latest.length ? `${words.latest}\n${tableOf(latest, Infinity)}` : "",
+  ].filter(Boolean);
+}
+
+export interface LogOptions {
+  /** How far back to look. By default, and at most, the 7 days that are kept. */
+  days?: string | undefined;
+  json?: boolean | undefined;
+  /** Quote no reply, and give 2 unless stops were judged and all ended well. */
+  strict?: boolean | undefined;
+}
+
+/** What to print, and the exit code. */
+export function log(gates: Gate[], settings: Settings, options: LogOptions = {}): { text: string; code: number } {
+  const asked = Number(narrow(options.days ?? `${KEPT_DAYS}`));
+  if (!(asked > 0 && asked < Infinity)) fail(`--days must be a number over 0, not "${options.days}"`);
+  const days = Math.min(asked, KEPT_DAYS);
+  const whole = readLog(stateFolder(settings), Date.now() - days * DAY);
+  const found = options.strict ? withoutQuotes(whole) : whole;
+  const { turns, cases, failures, switchedOff } = found;
+  const words = TEXT[languageOf("", settings)];
+  const silence = !enabled(gates, settings).length ? words.allOff : turns ? "" : words.noStops(stateFolder(settings));
+  const isAmiss = silence || failures.length || switchedOff.length ||
+    cases.some((each) => each.outcomes.includes("unmet"));
+  const code = options.strict && isAmiss ? 2 : 0;
+
+  const totals = { gates: Object.fromEntries(talliesOf(gates, cases)), codes: countsByRule(cases) };
+  if (options.json) return { text: JSON.stringify({ days, ...found, ...totals, unjudged: failures.length }), code };
+  const period = words.period(turns, days) + (asked > days ? words.kept : "");
+  return { text: [period, ...describeLog(found, gates, words), silence].join("\n\n").trim(), code };
+}

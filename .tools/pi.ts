@@ -1,0 +1,54 @@
+/** pi has no command hooks, so `install` writes this extension around the JSON of its entries, and it runs them. */
+export const PI_EXTENSION: { before: string; after: string } = {
+  before: `// Written by stop-gates' install, and removed by its uninstall. It runs the commands below as hooks.
+import { spawnSync } from "node:child_process";
+import { fileURLToPath } from "node:url";
+
+const HOOKS = `,
+  after: `// end of HOOKS
+
+function run(event, ctx, more) {
+  const { sessionManager: session, cwd } = ctx;
+  const ids = { session_id: session.getSessionId(), transcript_path: session.getSessionFile() };
+  const input = JSON.stringify({ hook_event_name: event, cwd, ...ids, ...more });
+  const env = { ...process.env, PI_PROJECT_DIR: fileURLToPath(new URL("../..", import.meta.url)) };
+  return (HOOKS[event] ?? []).map(({ command, args }) => {
+    const given = args?.map((arg) => arg.replace("\${PI_PROJECT_DIR}", () => env.PI_PROJECT_DIR));
+    const shell = !args && (process.platform === "win32" ? "powershell.exe" : true);
+    const { stdout, error } = spawnSync(command, given ?? [], { shell, cwd, env, input, timeout: 20000 });
+    const text = String(stdout ?? "").trim();
+    const answer = text.startsWith("{") ? JSON.parse(text) : { rules: text };
+    const notice = answer.systemMessage ?? (error && "stop-gates: the hook failed. " + error.message);
+    if (notice && ctx.hasUI) ctx.ui.notify(notice, "warning");
+    else if (notice) console.error(notice);
+    return answer;
+  });
+}
+
+export default function (pi) {
+  let rules;
+  let isRetry = false;
+  pi.on("before_agent_start", (event, ctx) => {
+    isRetry = false;
+    rules ??= run("SessionStart", ctx).map((answer) => answer.rules ?? "").join("\\n\\n");
+    return { systemPrompt: event.systemPrompt + "\\n\\n" + rules };
+  });
+  pi.on("agent_before_settle", (event, ctx) => {
+    if (event.outcome !== "completed") return;
+    const last = (role) => ctx.sessionManager.getBranch().findLast((entry) => entry.message?.role === role);
+    const textOf = (content = []) => content.map?.((part) => part.text ?? "").join("") ?? content;
+    const answers = run("Stop", ctx, {
+      outcome: event.outcome,
+      prompt_id: last("user")?.id,
+      prompt: textOf(last("user")?.message.content),
+      last_assistant_message: textOf(last("assistant")?.message.content),
+      stop_hook_active: isRetry,
+    });
+    const content = answers.flatMap((answer) => answer.reason ?? []).join("\\n");
+    isRetry = content !== "";
+    const feedback = { type: "custom_message", customType: "stop-gates", content, display: true };
+    if (isRetry) return { continue: true, entries: [...event.entries, feedback] };
+  });
+}
+`,
+};

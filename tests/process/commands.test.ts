@@ -1,0 +1,102 @@
+/** check, rules, --help and --version. */
+import assert from "node:assert/strict";
+import { Buffer } from "node:buffer";
+import { join } from "node:path";
+import { test } from "node:test";
+import { copyFive, copySet, newFolder, run, write } from "../support/process.ts";
+import { FOOTER_GATE, RUNNER, URL_GATE } from "../support/project.ts";
+import { FOOTER_EN, LINK, LONG_EN } from "../support/samples.ts";
+import { read } from "../support/user.ts";
+
+const saved = (content: string | Uint8Array) => write(join(newFolder(), "reply.md"), content);
+
+test("check exits 2 with the reason on a block, and 0 in silence on a pass", async () => {
+  const blocked = await run(RUNNER, ["check"], { input: LINK });
+  assert.deepEqual([blocked.code, blocked.stdout.includes(LINK)], [2, true]);
+  const passed = await run(RUNNER, ["check", saved(`\ufeff${LONG_EN}\r\n${FOOTER_EN.replaceAll("\n", "\r\n")}\r\n`)]);
+  assert.deepEqual([passed.code, passed.stdout], [0, ""]);
+});
+
+test("check --json gives each gate's verdict", async () => {
+  const { blocked, verdicts } = JSON.parse((await run(RUNNER, ["check", "--json"], { input: LINK })).stdout);
+  const missing = verdicts.map(({ gate, missing }: { gate: string; missing: string[] }) => [gate, ...missing]);
+  assert.deepEqual([blocked, missing], [true, [["url-account", LINK], ["footer"], ["done-claim"]]]);
+});
+
+const ERRORS: [string[], RegExp][] = [
+  [["check", "nowhere.md"], /nowhere\.md/],
+  [["check", saved(Buffer.from(`\ufeff${LINK}`, "utf16le"))], /utf-8|not valid/i],
+  [["check", "a.md", "b.md"], /"b\.md"/],
+  [["instal"], /"instal"/],
+  [["whose", LINK], /"whose"/],
+  [["--exit2"], /--exit2/],
+  [["install", "--host", "cursor"], /claude, codex.*"cursor"/],
+];
+
+test("errors exit 1 and name the cause", async () => {
+  for (const [args, cause] of ERRORS) {
+    const { code, stderr } = await run(RUNNER, args);
+    assert.equal(code, 1, args.join(" "));
+    assert.match(stderr, cause);
+  }
+});
+
+test("--help lists the commands that the file has, and --version its version", async () => {
+  assert.doesNotMatch((await run(RUNNER, ["--help"])).stdout, /whose/);
+  assert.match((await run(URL_GATE, ["whose", "--help"])).stdout, /doctor[^]*whose URL/);
+  assert.match((await run(FOOTER_GATE, ["--version"])).stdout, /^\d+\.\d+\.\d+\n$/);
+});
+
+test("without .tools/, log, replay and --host exit 1 with the line that fetches what is missing", async () => {
+  const five = copyFive(newFolder());
+  for (
+    const args of [["log", "--days", "1"], ["replay", "."], ["install", "--host", "codex"], ["doctor", "--host=pi"]]
+  ) {
+    const [runner, lone] = await Promise.all([five, FOOTER_GATE].map((script) => run(script, args)));
+    assert.deepEqual([runner!.code, lone!.code], [1, 1]);
+    assert.match(runner!.stderr, /^curl .*"\$REPO\/raw\/main\/\{\.tools\/cli\.ts,/m);
+    assert.match(lone!.stderr, /^curl .*stop-gates\/#1.*run-gates\.ts,package\.json,\.tools/m);
+  }
+});
+
+test("a rule that is off is named, and a gate that states no rules has no section", async () => {
+  const runner = copySet(newFolder());
+  write(runner, read(runner).replace("doneClaim.gate,", '$&{ name: "mine", judge: doneClaim.judge },'));
+  const { stdout } = await run(runner, ["rules"], { env: { GATES_OFF: "footer:not-last", GATES_LANG: "en" } });
+  assert.deepEqual(stdout.match(/^(### |off).*/gm), [
+    "### url-account",
+    "### footer",
+    "off (GATES_OFF): not-last",
+    "### done-claim",
+  ]);
+});
+
+test("rules come in both languages, with the current settings and the off switch", async () => {
+  const env = {
+    GATES_USER: "Lead",
+    GATES_FOOTER_MIN_CHARS: "321",
+    GATES_ACCOUNTS: "a.example/x=me,b.example",
+    GATES_OFF: "done-claim",
+  };
+  const { stdout } = await run(RUNNER, ["rules"], { env });
+  for (
+    const part of [
+      "Next for Lead:",
+      "次に Leadがすること:",
+      "321",
+      "a.example/x=me",
+      "whose",
+      "GATES_OFF=1",
+      "off (GATES_OFF)",
+    ]
+  ) {
+    assert.ok(stdout.includes(part), part);
+  }
+  assert.match(stdout, /, b\.example$/m);
+  assert.doesNotMatch(stdout, /Evidence:/);
+  assert.equal((await run(RUNNER, [], { env, input: { hook_event_name: "SessionStart" } })).stdout, stdout);
+  assert.doesNotMatch(
+    (await run(FOOTER_GATE, ["rules"], { env: { GATES_LANG: "ja" } })).stdout,
+    /Next for|url-account/,
+  );
+});
