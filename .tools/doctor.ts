@@ -3,7 +3,7 @@ import { type Hook, internals, type Settings } from "../done-claim-gate.ts";
 import { folderOf, type HostSetup } from "./hosts.ts";
 import { hooksFor, readHooksFiles, sourcesOf, withoutOurs } from "./install.ts";
 
-const { fs, path, fail, causeOf, isBug, ifPossible, commandLineOf, ALARM, SIBLINGS, VERSION } = internals;
+const { fs, path, fail, causeOf, isBug, ifPossible, commandLineOf, stateFolder, ALARM, SIBLINGS, VERSION } = internals;
 
 /** What a broken hook prints, and what that means. */
 const CAUSES: [sign: RegExp, cause: string][] = [
@@ -82,8 +82,9 @@ export async function doctor(setup: HostSetup): Promise<void> {
   if (!written.some((hook) => runsGates(hook, setup))) fail(`not registered in ${files[0]!.file}. Run install`);
   const hooks = host.expandsDefaults ? written.map((hook) => withDefaultsExpanded(hook, process.env)) : written;
 
-  const folder = fs.mkdtempSync(path.join(process.getBuiltinModule("node:os").tmpdir(), "stop-gates-"));
-  const good = { transcript_path: path.join(folder, "transcript.jsonl"), prompt_id: undefined };
+  const folder = stateFolder(process.env);
+  const good = { transcript_path: path.join(folder, `doctor-${process.pid}.jsonl`), prompt_id: undefined };
+  fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
   try {
     fs.writeFileSync(good.transcript_path, GOOD_TURN.map((row) => `${JSON.stringify(row)}\n`).join(""));
     await internals.doctor(setup, hooks, settingsFilesOf(setup), host.offSwitch, good);
@@ -92,7 +93,7 @@ export async function doctor(setup: HostSetup): Promise<void> {
     if (isBug(error) || !cause) throw error;
     fail(`${causeOf(error)}\nThe likely cause: ${cause}`);
   } finally {
-    fs.rmSync(folder, { recursive: true });
+    fs.rmSync(good.transcript_path, { force: true });
   }
   for (const remark of remarksOn(setup)) console.log(remark);
 }

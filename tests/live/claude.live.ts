@@ -150,7 +150,7 @@ test("the plugin is valid, installs from its marketplace and blocks", async (t) 
   t.after(close);
   const source = join(options.home, "stop gates");
   copySet(source);
-  for (const name of ["plugin.json", "marketplace.json"]) {
+  for (const name of ["plugin.json", "hooks.json", "marketplace.json"]) {
     write(join(source, ".claude-plugin", name), readFileSync(join(ROOT, ".claude-plugin", name)));
   }
   const commands = [

@@ -1,11 +1,14 @@
 /** The seven real CLIs, headless. */
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { run } from "../support/process.ts";
-import { RUNNER } from "../support/project.ts";
+import { cpSync } from "node:fs";
+import { join } from "node:path";
+import { copySet, exec, run, write } from "../support/process.ts";
+import { ROOT, RUNNER } from "../support/project.ts";
 import { CLAIM, FOOTER_EN, LINK, LONG_EN } from "../support/samples.ts";
+import { read } from "../support/user.ts";
 import { HOSTS } from "./hosts.ts";
-import { headless } from "./session.ts";
+import { headless, startSession, trustInCodex } from "./session.ts";
 
 for (const [host, { shell }] of Object.entries(HOSTS)) {
   for (const scope of ["user", "project"] as const) {
@@ -91,3 +94,37 @@ test("copilot: autopilot's summary is judged, though a headless run ends without
   const { turns, gates } = JSON.parse((await run(RUNNER, ["log", "--json"], options)).stdout);
   assert.deepEqual([turns, gates["url-account"].blocked], [1, 1]);
 });
+
+test("codex: the plugin installs from its marketplace and blocks", async (t) => {
+  const { cli, options, blocks, close } = await startSession("codex", [LINK, `${LINK} a@example.com`], {
+    scope: "none",
+  });
+  t.after(close);
+  const config = join(options.home, ".codex/config.toml");
+  write(config, read(config).replace("plugins = false", "plugins = true"));
+  const source = join(copySet(join(options.home, "stop gates")), "..");
+  cpSync(join(ROOT, ".claude-plugin"), join(source, ".claude-plugin"), { recursive: true });
+  for (const args of [["marketplace", "add", source], ["add", "stop-gates@stop-gates"]]) {
+    const { code, stderr } = await exec([cli, "plugin", ...args], options);
+    assert.equal(code, 0, stderr);
+  }
+  await trustInCodex(cli, options);
+  await exec([cli, ...HOSTS.codex!.args, "Go."], options);
+  assert.deepEqual(blocks(), ["1/2"]);
+});
+
+for (const host of ["claude", "codex", "copilot"]) {
+  test(`${host}: with the user's copy and the project's, a retry of corrections alone is still sent back`, async (t) => {
+    const script = [
+      `The bill is 12 dollars: ${LINK}`,
+      "All URLs below open as **ops**",
+      `12 dollars: ${LINK} a@example.com`,
+    ];
+    const { cli, options, blocks, close } = await startSession(host, script, { scope: "project" });
+    t.after(close);
+    await run(copySet(join(options.home, "mine")), ["install", "--host", host], options);
+    if (host === "codex") await trustInCodex(cli, options);
+    const { stdout } = await exec([cli, ...HOSTS[host]!.args, "Go."], options);
+    assert.deepEqual([blocks(), stdout.includes("a@example.com")], [["1/2", "2/2"], true]);
+  });
+}

@@ -33,7 +33,7 @@ export async function trustInCodex(cli: string, { home, cwd, env }: Options): Pr
     const trusted = result.data[0].hooks.map(({ key, currentHash }: Record<string, string>) =>
       `hooks.state.${JSON.stringify(key)}.trusted_hash = "${currentHash}"\n`
     );
-    write(config, readFileSync(config, "utf8").replace(/^hooks\.state.*\n/gm, "") + trusted.join(""));
+    write(config, trusted.join("") + readFileSync(config, "utf8").replace(/^hooks\.state.*\n/gm, ""));
     child.stdin.end();
   }
 }

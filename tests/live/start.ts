@@ -1,6 +1,7 @@
 /**
  * `npm run test:live [-- FILTER]` fetches the seven CLIs outside the checkout, then runs the live tests with loopback
- * as their only network and an empty environment. Linux only; it needs unshare, ip, git, tmux and chromium.
+ * as their only network and an empty environment. Linux only; it needs unshare, ip, git, tmux, zsh, chromium and
+ * PowerShell 7.
  */
 import { spawnSync } from "node:child_process";
 import { existsSync, readFileSync } from "node:fs";
@@ -10,6 +11,12 @@ import { HOSTS } from "./hosts.ts";
 
 const folder = process.env.STOP_GATES_CLIS ?? join(homedir(), ".cache", "stop-gates-clis");
 const env = { ...process.env, PATH: `${dirname(process.execPath)}:${process.env.PATH}` };
+
+const pwsh = String(spawnSync("sh", ["-c", "command -v pwsh"]).stdout).trim();
+if (!pwsh) {
+  console.error("The live tests need pwsh on PATH. One way: micromamba create -p DIR -c conda-forge powershell");
+  process.exit(1);
+}
 
 function isFetched({ name, version }: { name: string; version: string }): boolean {
   const manifest = join(folder, "node_modules", name, "package.json");
@@ -32,7 +39,11 @@ const isolated = [
   'ip link set lo up && exec env -i "$@"',
   "sh",
 ];
-const variables = [`PATH=${dirname(process.execPath)}:/usr/bin:/bin`, `CLIS=${join(folder, "node_modules")}`];
+const variables = [
+  `PATH=${dirname(process.execPath)}:/usr/bin:/bin`,
+  `CLIS=${join(folder, "node_modules")}`,
+  `PWSH=${pwsh}`,
+];
 const tests = [
   process.execPath,
   ...process.execArgv,

@@ -185,3 +185,8 @@ test("each system's user data and programs", () => {
     ["C:\\L\\Chromium\\User Data", "C:\\P\\Chromium\\Application\\chrome.exe"],
   ]);
 });
+
+test("on Windows, a variable is found in whatever case it has", () => {
+  const [chrome] = browsersOn("win32", { ProgramFiles: "C:\\P", LocalAppData: "C:\\L" });
+  assert.equal(chrome!.programs[0], "C:\\P\\Google\\Chrome\\Application\\chrome.exe");
+});

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { chmodSync, chownSync, existsSync, lstatSync, readdirSync, renameSync, statSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { copySet, exec, newFolder, run, write } from "../support/process.ts";
+import { AS_WINDOWS, copySet, exec, newFolder, run, write } from "../support/process.ts";
 import { RUNNER } from "../support/project.ts";
 import {
   answerOf,
@@ -288,4 +288,24 @@ test("the entries have what Gemini and Copilot need", async () => {
   await Promise.all([gemini.cli("install"), copilot.cli("install")]);
   assert.match(commandIn(gemini.file, "AfterAgent"), /my \$''HOME.*; exit 0$/);
   assert.equal(readJson(copilot.file).version, 1);
+});
+
+// Windows, with a faked platform. live/shells.live.ts runs these entries in PowerShell.
+
+test("on Windows the home folder is USERPROFILE, whatever HOME says", async () => {
+  const USERPROFILE = newFolder();
+  const { stdout } = await run(RUNNER, ["install", "--dry-run"], { env: { NODE_OPTIONS: AS_WINDOWS, USERPROFILE } });
+  assert.ok(stdout.startsWith(`Would set in ${USERPROFILE}/.claude/settings.json`), stdout);
+});
+
+test("a project's entry is the same whichever system makes it, and cmd.exe gets a part where it may run", async () => {
+  const cwd = newFolder();
+  const runner = copySet(join(cwd, "my gates"));
+  for (const host of HOST_NAMES) {
+    const args = ["install", "--project", "--dry-run", "--host", host];
+    const made = await Promise.all([{}, { NODE_OPTIONS: AS_WINDOWS }].map((env) => run(runner, args, { cwd, env })));
+    assert.equal(made[0]!.stdout, made[1]!.stdout);
+    assert.doesNotMatch(made[0]!.stdout, /\|\||&&/, "PowerShell 5.1 has neither");
+    assert.equal(/& cd \/d my gates & node [^"]* run-gates\.ts &/.test(made[0]!.stdout), /codex|qwen|droid/.test(host));
+  }
 });

@@ -11,7 +11,7 @@ import { copySet, exec, newFolder, payload, run, stop, write } from "../support/
 import { GATE_FILES, ROOT, RUNNER } from "../support/project.ts";
 import { LINK, LONG_EN } from "../support/samples.ts";
 import { prompt, reply, toolCall, transcript } from "../support/transcript.ts";
-import { commandIn, read } from "../support/user.ts";
+import { commandIn, read, readJson } from "../support/user.ts";
 
 const README = readFileSync(join(ROOT, "README.md"), "utf8");
 
@@ -169,6 +169,6 @@ test("the README names every setting, its tables are in the code, and the plugin
   assert.deepEqual(source.match(/GATES_[A-Z_]+/g)!.filter((name) => !README.includes(`\`${name}\``)), []);
   const tables = README.split("## Development")[1]!.split("\n## ")[0]!.match(/(?<=`)(?!GATES_)[A-Z_]+(?=`)/g)!;
   assert.deepEqual(tables.filter((name) => !source.includes(`const ${name}`)), []);
-  const { hooks } = JSON.parse(readFileSync(join(ROOT, ".claude-plugin/plugin.json"), "utf8"));
+  const { hooks } = readJson(join(ROOT, readJson(join(ROOT, ".claude-plugin/plugin.json")).hooks));
   assert.ok(existsSync(join(ROOT, /_ROOT\}([^"]*)/.exec(hooks.Stop[0].hooks[0].command)![1]!)));
 });

@@ -71,6 +71,9 @@ export function exec([program, ...args]: string[], options: Options = {}) {
   );
 }
 
+/** For NODE_OPTIONS: makes Node say that it runs on Windows. */
+export const AS_WINDOWS = `--import=data:text/javascript,Object.defineProperty(process,'platform',{value:'win32'})`;
+
 export function run(script: string, args: string[], options?: Options) {
   return exec([...RUNTIME, script, ...args], options);
 }

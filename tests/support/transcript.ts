@@ -24,7 +24,8 @@ export const feedback = (reason: string) => row("user", `Stop hook feedback:\n${
 
 export function toolCall({ name, command, file, lines, output = "", error = false, background }: Call) {
   const id = `toolu_${randomUUID()}`;
-  const key = { Bash: "command", Skill: "skill", WebFetch: "url" }[name] ?? "prompt";
+  const key = { Bash: "command", PowerShell: "command", Glob: "pattern", Skill: "skill", WebFetch: "url" }[name] ??
+    "prompt";
   const new_string = lines && Array.from({ length: lines }, (_, n) => `call(${n});`).join("\n");
   const result = { type: "tool_result", tool_use_id: id, content: output, is_error: error };
   return [

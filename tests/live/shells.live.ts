@@ -1,0 +1,88 @@
+/** The entries, and the plugin's, in real shells. PowerShell is version 7 on Linux, with Windows faked for Node. */
+import assert from "node:assert/strict";
+import { chmodSync, renameSync, symlinkSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { test } from "node:test";
+import { AS_WINDOWS, copySet, exec, newFolder, type Options, payload, run, write } from "../support/process.ts";
+import { ROOT } from "../support/project.ts";
+import { LINK } from "../support/samples.ts";
+import { AWKWARD, commandIn, HOSTS, newHome, readJson } from "../support/user.ts";
+
+const PWSH = process.env.PWSH!;
+const NO_RUNTIME = newFolder();
+symlinkSync("/usr/bin/dirname", join(NO_RUNTIME, "dirname")); // for the script that starts PowerShell
+const CODE_PAGE = "[Console]::OutputEncoding = [Text.Encoding]::GetEncoding(932); ";
+const SHELLS: Record<string, (command: string) => string[]> = {
+  sh: (command) => ["/bin/sh", "-c", command],
+  bash: (command) => ["/bin/bash", "-c", command],
+  zsh: (command) => ["/bin/zsh", "-c", command],
+  PowerShell: (command) => [PWSH, "-NoProfile", "-Command", CODE_PAGE + command],
+};
+
+/** What a command answers in each shell: "block", "alarm", or else all that it said. */
+async function answersOf(command: string, options: Options) {
+  const answers = [];
+  for (const inShell of Object.values(SHELLS)) {
+    const { code, stdout, stderr } = await exec(inShell(command), {
+      ...options,
+      home: newHome(),
+      input: payload(LINK),
+    });
+    const { decision, systemMessage } = JSON.parse(/^\{.*\}\s*$/.test(stdout) && code === 0 ? stdout : "{}");
+    answers.push(decision ?? (/did not start/.test(systemMessage) ? "alarm" : `${code} ${stdout}${stderr}`));
+  }
+  return answers;
+}
+
+const inEach = (answer: string) => Object.keys(SHELLS).map(() => answer);
+
+/** It blocks, and without its runtime or its file it says so and exits 0. */
+async function tryOut(command: string, runner: string, options: Options) {
+  assert.deepEqual(await answersOf(command, options), inEach("block"));
+  assert.deepEqual(
+    await answersOf(command, { ...options, env: { ...options.env, PATH: NO_RUNTIME } }),
+    inEach("alarm"),
+  );
+  renameSync(runner, `${runner}.moved`);
+  assert.deepEqual(await answersOf(command, options), inEach("alarm"));
+}
+
+/** An environment in which Node is on Windows, and `powershell` is there for doctor. */
+function onWindows(home: string) {
+  chmodSync(write(join(home, "bin/powershell"), `#!/bin/sh\nexec '${PWSH}' "$@"`), 0o755);
+  return {
+    NODE_OPTIONS: AS_WINDOWS,
+    USERPROFILE: home,
+    PATH: `${home}/bin:${dirname(process.execPath)}:/usr/bin:/bin`,
+  };
+}
+
+for (const [host, { user, project, stop }] of Object.entries(HOSTS)) {
+  test(`${host}: a project's entry, made on Windows, works in every shell from a folder below the root`, async () => {
+    const [home, root] = [newHome(), join(newFolder(), "私の project [1]")];
+    const runner = copySet(join(root, AWKWARD));
+    const made = await run(runner, ["install", "--project", "--host", host], { home, cwd: root, env: onWindows(home) });
+    assert.match(made.stdout, /^OK/m, made.stderr);
+    const env = { [`${host.toUpperCase()}_PROJECT_DIR`]: root };
+    await tryOut(commandIn(join(root, project), stop), runner, { cwd: dirname(runner), env });
+  });
+
+  test(`${host}: a user's entry, made on Windows, is proved in PowerShell and works in Git Bash's kin`, async () => {
+    const home = newHome();
+    const made = await run(copySet(join(home, AWKWARD)), ["install", "--host", host], { home, env: onWindows(home) });
+    assert.match(made.stdout, /^OK/m, made.stderr);
+    assert.deepEqual(await answersOf(commandIn(join(home, user), stop), {}), inEach("block"));
+  });
+}
+
+test("the plugin's command works in every shell, once its host has filled in the root", async () => {
+  const runner = copySet(join(newFolder(), "私の plugin"));
+  const { hooks } = readJson(join(ROOT, ".claude-plugin/hooks.json"));
+  await tryOut(hooks.Stop[0].hooks[0].command.replaceAll("${CLAUDE_PLUGIN_ROOT}", dirname(runner)), runner, {});
+});
+
+test("and also where its host only sets the variable", async () => {
+  const { hooks } = readJson(join(ROOT, ".claude-plugin/hooks.json"));
+  const env = { CLAUDE_PLUGIN_ROOT: ROOT };
+  assert.deepEqual(await answersOf(hooks.Stop[0].hooks[0].command, { env }), inEach("block"));
+});
