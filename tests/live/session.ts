@@ -1,6 +1,5 @@
 /** Sets a real CLI up in a temporary HOME, with the scripted model and the settings that `install` writes. */
 import { spawn } from "node:child_process";
-import { readFileSync } from "node:fs";
 import { networkInterfaces } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
@@ -28,13 +27,12 @@ export async function trustInCodex(cli: string, { home, cwd, env }: Options): Pr
   for await (const line of createInterface(child.stdout)) {
     const { id, result } = JSON.parse(line);
     if (id === 1) send({ method: "initialized" }), send({ id: 2, method: "hooks/list", params: { cwds: [cwd] } });
+    if (id === 3) child.stdin.end();
     if (id !== 2) continue;
-    const config = join(home!, ".codex/config.toml");
-    const trusted = result.data[0].hooks.map(({ key, currentHash }: Record<string, string>) =>
-      `hooks.state.${JSON.stringify(key)}.trusted_hash = "${currentHash}"\n`
-    );
-    write(config, trusted.join("") + readFileSync(config, "utf8").replace(/^hooks\.state.*\n/gm, ""));
-    child.stdin.end();
+    const hooks: Record<string, string>[] = result.data[0].hooks;
+    const value = Object.fromEntries(hooks.map(({ key, currentHash }) => [key, { trusted_hash: currentHash }]));
+    const edits = [{ keyPath: "hooks.state", value, mergeStrategy: "upsert" }];
+    send({ id: 3, method: "config/batchWrite", params: { edits } });
   }
 }
 
