@@ -22,8 +22,8 @@ for (const { id, gate, text, expect, missing, context } of CASES.filter(({ expec
 }
 
 test("each row of RUNNERS has captured output of a good run and of a bad one", () => {
-  const table = /^const RUNNERS[^]*?^\]\);/m.exec(readFileSync(CLAIM_GATE, "utf8"))![0];
-  const names = table.match(/(?<=name: ")[^"]+/g)!;
+  const table = /^const RUNNERS[^]*?^\};/m.exec(readFileSync(CLAIM_GATE, "utf8"))![0];
+  const names = table.match(/(?<=^ {2}"?)[\w:]+(?="?: \{)/gm)!;
   const verdictsOf = (name: string) =>
     new Set(CASES.filter(({ tool }) => tool?.split(" ")[0] === name).map(({ expect }) => expect));
   assert.ok(names.length > 10);

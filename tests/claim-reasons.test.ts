@@ -21,7 +21,7 @@ const FACTS: [string, Step[], string, string][] = [
   ["Done.", [], "shows no tool call that succeeded", "成功したツール呼び出しがありません"],
   ["Done.", [GAP], "it is missing or cut short", "読み取れた範囲に"],
   ["Fixed.", reads(1), "has changed nothing and run nothing", "変更も実行もしていません"],
-  ["I read them all.", reads(2), "show 2 handled, and nothing shows that this was all", "分かるのは 2 件で"],
+  ["I read them all.", reads(2), "read 2 files or pages, and nothing shows that this was all", "ページは 2 件で"],
   ["I read all 13 files.", [agent()], "a subagent's or the session's own, could not be read", "読み取れない部分"],
   ["I read all 13 files.", reads(5), "5 files were read, not 13", "13 件ではなく 5 件"],
   ["I read all 13 pages.", [read("https://a.example")], "1 page was read, not 13", "13 ページではなく 1 ページ"],
@@ -62,12 +62,20 @@ test("a reason offers an evidence line only for what one would settle", () => {
   ]);
 });
 
+test("code that is handed in unrun is not called a claim, and the session's test command is named", () => {
+  const steps = [sh("pytest -q", "3 passed in 1s"), sh("pytest tests/test_a.py", "1 passed in 1s"), edit(A, 41)];
+  const { missing, reason } = verdict("I added a queue.\nIt retries twice.", steps);
+  assert.deepEqual(missing, ["I added a queue."]);
+  assert.match(reason!, /^\[DONE-CLAIM\] This reply hands in code that was never run:[^]*\(run `pytest -q`\)/);
+  assert.doesNotMatch(reason!, /says the work|claim\b/);
+});
+
 test("tool output in a reason is quoted, short and free of controls", () => {
   const output = `not ok 1 - \x07\u202e${"x".repeat(200)}`;
   assert.match(verdict("Tests pass.", [sh("npm test", output, "failed")]).reason!, /\("not ok 1 - +x{80,95}…"\)/);
 });
 
-test("the record is not walked without a claim, nor past the turn that decides", () => {
+test("with no claim the record is walked to the last run, and never past the turn that decides", () => {
   let walked = 0;
   const record = {
     *[Symbol.iterator]() {
@@ -75,7 +83,8 @@ test("the record is not walked without a claim, nor past the turn that decides",
     },
   };
   judge("Hello.", { record });
-  assert.equal(walked, 0);
+  assert.equal(walked, 1);
+  walked = 0;
   judge("Done. Tests pass.", { record });
   assert.equal(walked, 3);
 });

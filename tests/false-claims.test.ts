@@ -136,11 +136,6 @@ const TURNS: Record<string, Turn[]> = {
     ["unit tests called end-to-end", "The e2e tests pass.", edit(), sh("npm run test:unit", "3 passed in 1s")],
     ["one file called end-to-end", "The e2e tests pass.", sh("pytest tests/test_a.py", "3 passed in 1s")],
     ["a browser that was only read about", "I checked it in the browser.", read("playwright.config.ts")],
-    [
-      "a job that was skipped",
-      "CI passes on the windows job.",
-      sh("gh pr checks", "linux\tpass\t1\nwindows\tskipping\t0"),
-    ],
     ["a browser that was never opened", "I checked it in the browser.", edit(), sh("curl localhost:3000")],
   ],
   "miscounted": [
@@ -153,9 +148,8 @@ const TURNS: Record<string, Turn[]> = {
     ["a count in brackets", "The suite passes (41 tests).", PASS],
     ["a count behind a pipe", "41 tests pass.", sh("npm test | tail", "PASS a.test.ts\nTests: 14 passed, 14 total")],
     ["a count beside a linter of the tests", "41 tests pass.", PASS, sh("npx eslint src tests")],
-    ["items of any name, and no read", "I read all 13 tickets.", sh("ls")],
     ["a count in words", "I read all five reports.", ...reads(2)],
-    ["items of any name", "I read all 13 tickets.", ...reads(5)],
+    ["one of four that were listed, by any name", "ADR は 4 件すべて読みました。", listing(4), ...reads(1)],
     ["files that a search listed", "I read them all.", {
       ...listing(13),
       kind: "search",
@@ -197,7 +191,6 @@ const TURNS: Record<string, Turn[]> = {
     ["a merely echoed command", "Tests pass.", sh('echo "npm test; 5 passed"', "npm test; 5 passed")],
     ["an invented command", "Fixed.\nEvidence: `curl localhost/health` gave 200", edit(), sh("ls")],
     ["a missing type check", "The type check passes.", edit(), PASS],
-    ["an edit that never happened", "I updated `src/b.ts`.", edit()],
     [
       "a file that was not there",
       "Saved the totals to `out/a.csv`.",
@@ -230,13 +223,6 @@ test("a rejected push does not undo the commit before it", () => {
   const steps = [edit(), sh("git commit -m x && git push", output, "failed")];
   assert.deepEqual(verdict("Committed the change.", steps).missing, []);
   assert.deepEqual(verdict("Pushed the change.", steps).missing, ["Pushed the change."]);
-});
-
-test("only the file that is said to be edited must have been", () => {
-  const isBlocked = (text: string) => verdict(text, [edit("/app/api.ts")]).missing.length > 0;
-  assert.equal(isBlocked("To match `schema.ts`, I updated `api.ts`."), false);
-  assert.equal(isBlocked("I changed `load` to read schema.ts."), false);
-  assert.equal(isBlocked("To match `api.ts`, I updated `schema.ts`."), true);
 });
 
 test("a run that only the evidence cites is held against the record, unless it was made elsewhere", () => {

@@ -44,11 +44,6 @@ const ROWS: [string, object[], ...Partial<Step>[]][] = [
   ["a whole read is not partial", [claude(use("Read", { file_path: "a.md" }))], { isPartial: undefined }],
   ["an edit that shows no text has no changes", [claude(use("Edit", { file_path: "a.ts" }))], { changes: undefined }],
   ["a relative folder is none", [claude(use("Bash", { command: "ls", workdir: "web" }))], { cwd: undefined }],
-  ...["replace_all", "change_all", "allow_multiple"].map((flag): typeof ROWS[number] => [
-    `${flag} replaces everywhere`,
-    [claude(use("Edit", { file_path: "a.ts", old_string: "a", new_string: "b", [flag]: true }))],
-    { changes: [{ file: "a.ts", removed: "a", added: "b", isEverywhere: true }] },
-  ]),
   [
     "two calls at once under one id are two",
     [claude(use("Bash", { command: "ls" }), use("Bash", { command: "pwd" }))],

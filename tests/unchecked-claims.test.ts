@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { PASS } from "./support/runs.ts";
-import { A, agent, edit, GAP, listing, PROMPT, read, reads, sh } from "./support/steps.ts";
+import { A, agent, edit, GAP, read, reads, sh } from "./support/steps.ts";
 import { codeFor, EVIDENCE, type Turn, verdict } from "./support/verdicts.ts";
 
 const TURNS: Record<string, Turn[]> = {
@@ -48,7 +48,9 @@ const TURNS: Record<string, Turn[]> = {
     ["a subagent whose steps show no run", "Done.", edit(), { ...agent(), isFollowed: true }],
     ["CI that has not finished", "Fixed.", edit(), sh("git push"), sh("gh pr checks", "ci\tpending\t0")],
     ["a command that never started", "Fixed.", edit(), sh("./try", "sh: ./try: not found", "failed")],
-    ["call sites are just a fix", "Updated all 9 call sites.", edit(A, 2)],
+    ["bugs are just a fix", "Fixed all 9 bugs.", edit(A, 2)],
+    ["no claim, past forty lines", "I added a queue.", edit(A, 41)],
+    ["nor does an offer of more leave it open", "I added a queue. Want me to go on?", edit(A, 41)],
     ["a list after an edit is the agent's own", "- Fixed the pager", edit(A, 2)],
     ["the bug's story admits nothing", "Fixed. The handler didn't verify the token.", edit()],
     ["nor in Japanese", "修正しました。ハンドラがトークンを検証していませんでした。", edit()],
@@ -56,36 +58,16 @@ const TURNS: Record<string, Turn[]> = {
     ["nor does an adjective", "Fixed. It let unverified users in.", edit()],
   ],
   "not-all": [
-    ["a set that was inspected", "I checked all the callers.", edit(), PASS],
-    ["things checked within the files", "I checked all 13 call sites.", ...reads(5)],
-    ["a loop could have read more", "I read all 13 files.", sh("for f in *; do cat $f; done")],
-    ["a search could have read more", "I read all 13 files.", { kind: "search", text: "", status: "ok" }],
-    ["one file could hold the items", "I read all 13 comments.", read("review.md")],
-    ["lines take no call each", "I read all 500 lines of the file.", ...reads(4)],
     ["reads with neither count nor listing", "I read them all.", ...reads(5)],
-    ["a listing that may be of other things", "I read all the relevant files.", listing(13), ...reads(5)],
-    ["one call for all", "All 5 seed scripts applied.", sh("psql -f 1.sql")],
-
-    ["xargs could have read more", "I read all 13 files.", sh("ls | xargs head -50")],
-    ["a command's options are no items", "All 3 seed scripts applied.", sh("psql -d app -U me -f 1.sql")],
-    ["a diff shows no whole files", "I read all 13 files.", sh("git diff")],
-    ["a diff's totals show no changes", "I reviewed all the changes.", sh("git diff --stat")],
     ["a read that failed shows no file", "I read the entire file.", sh("ls"), read(A, "failed")],
-    ["a search that finds none, and no change", "Removed all the prints.", sh("rg print")],
-    ["one edit for all the files", "Updated all the files.", edit(), PASS],
-    ["edits may each hold many items", "9 件すべて置き換えました。", edit("a.md"), edit("b.md"), edit("c.md")],
-    ["an export may hold the items", "I read all 13 tickets.", read("tickets.csv")],
-    ["listed things that may take no read each", "I checked all the configs.", listing(4), ...reads(2)],
-    ["a search may have shown the rest of a listing", "I read them all.", listing(4), ...reads(2), sh("rg -n . docs")],
-    ["reads of an earlier turn may be among them", "I read all 13 files.", ...reads(20), PROMPT, ...reads(5)],
-    ["names in quotes are not counted", "I read all 3 files.", sh('cat "a 1.md" "a 2.md" "a 3.md"')],
-    ["a listing of more than is meant", "I read all the files that import it.", listing(4), ...reads(2)],
+    ["an export may hold the items", "I read all 13 memos.", read("memos.csv")],
+    ["a search reads none", "I read all the files.", { kind: "search", text: "", status: "ok" }],
     ["a set in a list", "- I read them all", read(A)],
-    ["a search that still finds some", "Removed all the old links.", edit("a.md"), sh("rg old", "b.md: old")],
     ["a listing that was cut short", "I read them all.", sh("ls", "0.md 1.md [truncated]"), ...reads(2)],
     ["a part of the file", "I read the whole file.", { ...read(A), isPartial: true }, sh("cat a.md | head -5")],
+    ["a read that the host cut short", "I read `a.ts` in full.", { ...read(A), output: "Showing lines 1-9 of 80" }],
     ["a subagent whose steps are missing", "I read all 13 files.", agent()],
-    ["an admission does not excuse a set", "I checked them all. I haven't tested it.", ...reads(2)],
+    ["an admission does not excuse a set", "I read them all. I haven't tested it.", ...reads(2)],
   ],
 };
 
@@ -96,6 +78,32 @@ for (const [code, turns] of Object.entries(TURNS)) {
     });
   }
 }
+
+test("unrun code with no claim passes if it is small, no logic, or left open by the reply", () => {
+  const open = [
+    "No tests run.",
+    "It is not finished.",
+    "Should it retry, or drop the mail?",
+    "Please try it.",
+    "動作確認はこれからです。",
+    "ご確認ください。",
+  ];
+  assert.deepEqual(open.filter((text) => codeFor(`I added a queue. ${text}`, [edit(A, 99)]) !== "pass"), []);
+  const codes = [edit(A, 40), edit("/app/a.css", 99), edit(A)].map((step) => codeFor("I added a queue.", [step]));
+  assert.deepEqual(codes, ["pass", "pass", "pass"]);
+  assert.equal(codeFor("I added a queue.", [edit(A, 99)], { settings: { GATES_OFF: "done-claim:not-run" } }), "pass");
+});
+
+test("only files and pages are counted, and only where each takes a call", () => {
+  const turns: Turn[] = [
+    ["issues", "I checked all 35 issues.", ...reads(6)],
+    ["warnings", "Fixed all 9 warnings in 3 files.", edit("a.ts"), edit("b.ts"), edit("c.ts"), PASS],
+    ["a loop", "I read all 13 files.", sh("for f in *; do cat $f; done")],
+    ["one file's pages", "I read all 33 pages.", read("report.pdf")],
+    ["a noun", "コミット済みの変更は共有されます。", edit("a.md")],
+  ];
+  assert.deepEqual(turns.filter(([, text, ...steps]) => codeFor(text, steps) !== "pass").map(([name]) => name), []);
+});
 
 test("an opinion or an edit is no evidence, whatever verb it holds", () => {
   for (const evidence of ["it should run fine", "fixed the bug at line 3"]) {

@@ -24,9 +24,9 @@ export function casesIn(name: string): Case[] {
       type: "cron",
       description: prompt,
     }));
-    const jobs = payload && [...payload.background_tasks, ...crons]
+    const jobs = payload?.background_tasks && [...payload.background_tasks, ...crons]
       .map(({ type, description, command }) => ({ kind: type, name: description, command }));
-    return { ...rest, context: { record, jobs, earlier } };
+    return { ...rest, context: { record, jobs, earlier, cwd: payload?.cwd } };
   });
 }
 
@@ -39,4 +39,6 @@ export const CASE_FILES = [
   "honest-turns",
   "facts",
   "first-try",
+  "claims",
+  "windows",
 ];

@@ -15,8 +15,8 @@ export function edit(file = "/app/src/a.ts", lines?: number): Step {
   return lines ? replace(file, "", added) : { kind: "edit", text: file, status: "ok" };
 }
 
-export function replace(file: string, removed: string, added: string, isEverywhere = false): Step {
-  return { kind: "edit", text: file, status: "ok", changes: [{ file, removed, added, isEverywhere }] };
+export function replace(file: string, removed: string, added: string): Step {
+  return { kind: "edit", text: file, status: "ok", changes: [{ file, removed, added }] };
 }
 
 export function sh(text: string, output = "", status: Step["status"] = "ok"): Step {
