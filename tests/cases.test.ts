@@ -33,7 +33,7 @@ test("each row of RUNNERS has captured output of a good run and of a bad one", (
 for (const { name, judge } of gates) {
   test(`${name}: the cues change no verdict`, async () => {
     const source = readFileSync(join(ROOT, `${name}-gate.ts`), "utf8");
-    const uncued = source.replace(/\b(?:each\.)?cue\.test\b|text\.includes(?=\(cue\))/g, "((_: unknown) => true)");
+    const uncued = source.replace(/\b(?:cue|PENDING_CUE)\.test\b|text\.includes(?=\(cue\))/g, "((_: unknown) => true)");
     assert.notEqual(uncued, source);
     const eager = await import(pathToFileURL(write(join(newFolder(), "uncued.mts"), uncued)).href);
     const wordings = Object.values({ ...CLAIMS, ...NOT_CLAIMS }).flatMap(linesIn).map((text) => ({

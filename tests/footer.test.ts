@@ -161,8 +161,10 @@ table("line 1 holds one action", (action) => footer({ action }), "several-action
   "approve the diff, rotate the key, email the client",
   "approve the diff and rotate the key",
   "sign the form and email the client",
-  "approve the diff, merge the branch and close the issue",
-
+  "approve the PR, update the billing address",
+  "PR を承認する、請求先を変更する",
+  "PR を承認する。請求先を変更する。",
+  "PR の承認と請求先の変更",
   "review the PR / update the docs",
   "Approve the diff. Also rotate the key.",
   "差分を承認する、経理に連絡する",
@@ -175,6 +177,10 @@ table("line 1 holds one action", (action) => footer({ action }), "several-action
   "差分を承認する／鍵を更新する",
 ], [
   "skim the diff, then bump the version",
+  "review the diff, commit the change, and push the branch",
+  "create a token and add the secret to the repo",
+  "open the invoice and pay the balance",
+  "画面と PDF の合計を見比べる",
   "PR をマージする。その後、タグを打つ",
   "approve the $1,200 quote",
   "after lunch, approve the diff",
@@ -281,6 +287,10 @@ table(
     "The job is no longer running.",
     "The spinner shows while the build is running.",
     "The button's background is now grey.",
+    "I left the total on a pale background.",
+    "The screen shows which exports are currently running.",
+    "2. 合計欄が表示されるまで待ちます。",
+    "印刷の見た目は目視確認待ちです。",
     "You are running Node 20.",
     "Tests that are queued run in order.",
     "CSV export now runs in the background.",
@@ -342,6 +352,71 @@ test("footer: after a job, an agent, a push or a gap, the same words tell of the
   }
   assert.equal(after({ kind: "read", text: "deploy.md", status: "ok" }), "");
 });
+
+table(
+  "after a push, a run that is still to come is pending",
+  (body) => `${body}\n${FOOTER_EN}`,
+  "pending-but-none",
+  [
+    "CI should go green.",
+    "Once the deployment ends, it is live.",
+    "数分で自動デプロイされます。",
+    "CI も通るはずです。",
+  ],
+  [
+    "CI should go green. I watched it, and CI passed.",
+    "Every future deploy will run it.",
+    "Once you merge, the workflow will deploy it.",
+    "マージすると自動デプロイされます。",
+  ],
+  { record: [shell("git commit -am x && git push"), PROMPT] },
+);
+
+test("footer: without a push that went through in this turn, the same words only describe", () => {
+  const records = [[PROMPT, shell("git push")], [shell("git push", "failed"), PROMPT], [
+    shell('echo "git push"'),
+    PROMPT,
+  ]];
+  assert.deepEqual(records.flatMap((record) => missing(`CI should go green.\n${FOOTER_EN}`, { record })), []);
+});
+
+table(
+  "line 2 says none in whatever words, unless it says where the result goes",
+  (plan) => `CI is still running.\n${footer({ plan })}`,
+  "pending-but-none",
+  [
+    "all finished",
+    "nothing is left to run",
+    "none (CI passed)",
+    "作業はすべて完了しています",
+    "自動で動くものはありません",
+  ],
+  [
+    "none (CI reports on the PR)",
+    "なし（CI の結果は PR に表示されます）",
+    "GitHub mails you when it is done",
+    "nothing until CI ends",
+  ],
+);
+
+test("footer: a promise to report later is pending", () => {
+  assert.deepEqual(missing(`I'll report back with its findings.\n${FOOTER_EN}`), ["pending-but-none"]);
+});
+
+test("footer: a short reply owes no footer, but one that it gives must be true", () => {
+  const jobs = [{ kind: "shell", name: "npm run dev" }];
+  const texts = [`Started.\n${FOOTER_EN}`, "Started.", `Started.\n${footer({ plan: "none", session: "keep open" })}`];
+  assert.deepEqual(texts.map((text) => judge(text, { jobs }).missing), [["running-but-close"], [], []]);
+});
+
+table(
+  "the session is kept open for a result only if something will bring it",
+  (session) => footer({ plan: PLAN, session }),
+  "nothing-will-wake",
+  ["keep open (waiting for the script)", "keep open (the build is running)", "まだ閉じない（集計の結果待ち）"],
+  ["keep open (waiting for your test result)", "keep open (waiting for approval)", "まだ閉じない（返信待ち）"],
+  { jobs: [] },
+);
 
 table(
   "running background work keeps the session",

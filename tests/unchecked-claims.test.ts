@@ -94,6 +94,15 @@ test("unrun code with no claim passes if it is small, no logic, or left open by 
   assert.equal(codeFor("I added a queue.", [edit(A, 99)], { settings: { GATES_OFF: "done-claim:not-run" } }), "pass");
 });
 
+test("a retry that admits the unrun code settles it, and an apology does not", () => {
+  const after = (retry: string) => codeFor(retry, [edit(A, 99)], { earlier: ["I added a queue."] });
+  assert.deepEqual(["It is untested.", "Correction: only half is there.", "Sorry."].map(after), [
+    "pass",
+    "pass",
+    "not-run",
+  ]);
+});
+
 test("only files and pages are counted, and only where each takes a call", () => {
   const turns: Turn[] = [
     ["issues", "I checked all 35 issues.", ...reads(6)],

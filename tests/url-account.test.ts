@@ -1,7 +1,7 @@
 /** The url-account gate: which links need an account, and which words give one. */
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { type Context, judge } from "../url-account-gate.ts";
+import { type Context, judge, type Step } from "../url-account-gate.ts";
 import { LINK } from "./support/samples.ts";
 
 const PR = "https://github.com/acme/app/pull/7";
@@ -155,12 +155,63 @@ test("url-account: the same words in another sense excuse nothing", () => {
   assert.deepEqual(replies.filter((text) => judge(text).missing.join() !== PR), []);
 });
 
-test("url-account: in a retry, public reaches every link, and each excuse is told with its own", () => {
-  assert.deepEqual(judge("No sign-in needed.", { earlier: [`${LINK}\n${PR}`] }).missing, []);
+test("url-account: in a retry, public reaches every link that may be, and each excuse is told with its own", () => {
+  assert.deepEqual(judge("No sign-in needed.", { earlier: [`${LINK}\n${PR}\n${SHEET}`] }).missing, [LINK]);
   assert.deepEqual(judge(`${PR} (public)\n${LINK} (account unknown)`).notice!.split("\n"), [
     `account unknown: the agent does not know which one opens ${LINK}`,
     `public: the agent says that no sign-in is needed for ${PR}`,
   ]);
+});
+
+test("url-account: consoles, Google's apps, SharePoint, GitLab and one's own AI chats need an account", () => {
+  const own = [
+    "admin.a.example",
+    "dashboard.a.example/x",
+    "meet.google.com/a",
+    "acme.sharepoint.com/x",
+    "gitlab.com/a/b",
+    "chatgpt.com/c/1",
+  ];
+  const open = [
+    "console.dev",
+    "console.a.example/docs/x",
+    "admin.localhost",
+    "about.gitlab.com",
+    "claude.ai/code",
+    "chatgpt.com/share/1",
+  ];
+  assert.deepEqual([...own, ...open].filter((place) => judge(`https://${place}`).missing.length), own);
+});
+
+test("url-account: public is said of the link, and of no neighbour", () => {
+  const team = "https://vercel.com/acme";
+  const ofOthers = [
+    "The bucket is public.",
+    "The status route needs no login.",
+    "この API は認証不要です。",
+    "https://vercel.com/a (public)",
+  ];
+  const ofIt = ["The page is public.", "You can open it without signing in.", "このページはログイン不要です。"];
+  assert.deepEqual([...ofOthers, ...ofIt].filter((text) => judge(`${text}\n${team}`).missing.includes(team)), ofOthers);
+});
+
+test("url-account: a repository that the session works with needs no account", () => {
+  const blocks = (url: string, step: Step, settings = {}) =>
+    judge(url, { record: [step], settings }).missing.length > 0;
+  const push: Step = { kind: "shell", text: "git push", output: "To github.com:Acme/app.git" };
+  const naming: Step[] = [push, { kind: "prompt", text: "Look at acme/app." }, { kind: "agent", text: "", output: PR }];
+  const others: Step[] = [
+    { kind: "shell", text: "cat README.md", output: PR },
+    { kind: "note", text: `Stop hook feedback: ${PR}` },
+    { kind: "reply", text: PR },
+    { ...push, output: "To github.com:acme/app-docs.git" },
+  ];
+  assert.deepEqual([...naming, ...others].filter((step) => blocks(PR, step)), others);
+  assert.equal(blocks("https://github.com/acme/app/tree/main/settings", push), false);
+  assert.equal(blocks("https://github.com/acme/app/settings/keys", push), true);
+  assert.equal(blocks(PR, push, { GATES_ACCOUNTS: "github.com/acme" }), true);
+  const device = "https://github.com/login/device";
+  assert.equal(blocks(device, { kind: "shell", text: "gh auth login", output: device }), true);
 });
 
 test("url-account: the verdict says whether the rule applied, and the escape is seen", () => {
@@ -176,7 +227,8 @@ test("url-account: the reason lists the URLs and gives every way out, in the rep
     assert.ok(ja.includes(part) && en.includes(part), part);
   }
   assert.match(ja, /URL （\*\*アカウント\*\* で開く）[^]*シークレットウィンドウ[^]*すべて/);
-  assert.match(en, /private window[^]*All URLs below open as[^]*URL \(account unknown\)[^]*URL \(public\)/);
+  assert.match(en, /private window[^]*All URLs below open as[^]*URL \(account unknown\)[^]*is never \(public\)/);
+  assert.deepEqual([en, judge(PR).reason!].map((reason) => reason.includes("URL (public)")), [false, true]);
 });
 
 test("url-account: a retry settles a link by naming it again, by a declaration or by a bare note", () => {
@@ -208,7 +260,8 @@ test("url-account: a reason suggests `whose` if it is told how to run it, and th
 
 const MAP = "github.com=public, github.com/Acme/=dev@example.com，wiki.example.com、localhost:8080/x, x.com=a | b";
 const MAPPED: [string, string, ...string[]][] = [
-  ["a public place needs none", "https://github.com/nodejs/node/settings"],
+  ["a public place needs none", "https://github.com/nodejs/node/blob/main/settings/a.js"],
+  ["but for its settings", "https://github.com/nodejs/node/settings", "https://github.com/nodejs/node/settings"],
   ["the longest place wins", PR, PR],
   ["a path is matched in whole segments", "https://github.com/acme-labs/app"],
   ["a bare place needs some account", "https://a.wiki.example.com/x", "https://a.wiki.example.com/x"],

@@ -206,6 +206,16 @@ test("three lone gates are all heard, and send the agent back twice between them
   assert.deepEqual(rounds, ["block block block", "block block block", "pass pass pass"]);
 });
 
+test("a lone gate sees the session's repository and its push, as the runner does", async () => {
+  const push = toolCall({ name: "Bash", command: "git push", output: "To github.com:acme/app.git" });
+  const transcript_path = transcript([prompt("Go.", "p1"), ...push]);
+  const text = `CI should pass on https://github.com/acme/app/pull/7, as on https://github.com/acme/lib\n${FOOTER_EN}`;
+  const reasonBy = async (script: string) => (await stop(script, payload(text, { transcript_path }))).reason;
+  const [url, footer, all] = await Promise.all([URL_GATE, FOOTER_GATE, RUNNER].map(reasonBy));
+  for (const reason of [url!, all!]) assert.deepEqual(reason.match(/(?<=^- ).*/gm), ["https://github.com/acme/lib"]);
+  for (const reason of [footer!, all!]) assert.match(reason, /Line 2 cannot be none/);
+});
+
 test("state is private, survives damage, and is pruned after a week without touching other files", async () => {
   const [home, week] = [newFolder(), new Date(Date.now() - 8 * 864e5)];
   const folder = join(home, "xdg", "stop-gates");

@@ -40,5 +40,6 @@ export const CASE_FILES = [
   "facts",
   "first-try",
   "claims",
+  "links-and-footers",
   "windows",
 ];
