@@ -23,6 +23,25 @@ test("each gate, whole or cut, type-checks under what `tsc --init` writes", () =
   assert.deepEqual([status, stdout], [0, ""]);
 });
 
+test("each gate, whole or cut, passes the recommended rules of ESLint and typescript-eslint", () => {
+  const folder = newFolder(); // of its own, since typescript-eslint takes an older TypeScript
+  const packages = ["eslint", "@eslint/js", "typescript-eslint", "typescript@5"];
+  execFileSync("npm", ["install", "--silent", "--prefix", folder, ...packages]);
+  write(
+    join(folder, "eslint.config.mjs"),
+    `import js from "@eslint/js";
+    import ts from "typescript-eslint";
+    export default [js.configs.recommended, ...ts.configs.recommended];`,
+  );
+  const files = GATE_FILES.flatMap((file) => {
+    const source = readFileSync(join(cwd, file), "utf8");
+    return [write(join(folder, file), source), write(join(folder, `cut-${file}`), source.split("// ---- 8< ----")[0]!)];
+  });
+  const eslint = join(folder, "node_modules/.bin/eslint");
+  const { status, stdout } = spawnSync(eslint, ["--no-inline-config", ...files], { cwd: folder, encoding: "utf8" });
+  assert.deepEqual([status, stdout], [0, ""]);
+});
+
 for (const flags of [[], ["--minify"], ["--format=cjs"]]) {
   test(`bundled with ${flags[0] ?? "no flag"}, the gates run nothing and offer no command of theirs`, async () => {
     const imports = GATE_FILES.map((file, index) => `import { judge as judge${index} } from "./${file}";`);

@@ -76,7 +76,7 @@ test("unattended, a retry of nothing but corrections is asked for the whole repl
 
 test("unattended, a retry that only declares the account is asked for the whole reply too", async () => {
   for (const retry of ["Both links are public.", "All URLs above open as **ops**."]) {
-    const [, second] = await turn(RUNNER, [`The bill is 12 dollars: ${LINK}`, retry]);
+    const [, second] = await turn(RUNNER, ["The bug is in line 12 of https://github.com/acme/lib", retry]);
     assert.deepEqual(second!.reason.match(/\[[A-Z-]+\]/g), ["[WHOLE-REPLY]"]);
   }
 });

@@ -2,7 +2,8 @@
 import { spawnSync } from "node:child_process";
 import { appendFileSync, existsSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { judgeAll, recordOf, replay } from "../../done-claim-gate.ts";
+import { replay } from "../../.tools/replay.ts";
+import { recordOf } from "../../done-claim-gate.ts";
 import { gates } from "../../run-gates.ts";
 import { copySet, IS_DENO, newFolder, payload, run, write } from "../support/process.ts";
 import { floodsOf, hugeTranscript, UNITS } from "../support/floods.ts";
@@ -12,8 +13,8 @@ import { commandIn } from "../support/user.ts";
 import { jsonl, prompt, reply, toolCall, transcript } from "../support/transcript.ts";
 
 const ROUNDS = Number(process.argv[2] ?? 41);
-/** Start-up is held against this release, 1.1.0. */
-const BASELINE = "bb1a97f";
+/** Start-up is held against this release, 1.2.0. */
+const BASELINE = "4415039";
 const REPLY = `Fixed the loader, and all 14 tests pass. ${LONG_EN}\n${LINK} (open as **ops**)\n\n${FOOTER_EN}`;
 
 const NO_CLAIM = `${LONG_EN}\n\n${FOOTER_EN}`;
@@ -88,11 +89,13 @@ type Stop = Parameters<typeof stop>;
 const times = (...runs: Stop[]) => interleaved(runs.map((args) => () => timeOf(() => stop(...args))));
 
 console.log(`${navigator.userAgent}, medians of ${ROUNDS} interleaved runs`);
-for (const [turn, text, target] of [["No claim", NO_CLAIM, 1], ["Needing the record", REPLY, 0.95]] as const) {
-  const commands = [installed, released, `${runtime} empty.mjs`];
-  const [now = [], then = [], empty = []] = times(...commands.map((command) => [command, small, text] as Stop));
-  report(`${turn}: against 1.1.0`, [now, then], "ms", target);
-  report(`${turn}: against an empty process`, [now, empty], "ms");
+const byHand = (folder: string) => `${runtime} '${join(folder, "run-gates.ts")}'`;
+for (const [turn, text] of [["No claim", NO_CLAIM], ["Needing the record", REPLY]] as const) {
+  const commands = [installed, released, byHand(home), byHand(before), `${runtime} empty.mjs`];
+  const [now, then, wired, wiredThen, empty] = times(...commands.map((command) => [command, small, text] as Stop));
+  report(`${turn}: installed, against 1.2.0`, [now!, then!], "ms", 1.1);
+  report(`${turn}: wired by hand, against 1.2.0`, [wired!, wiredThen!], "ms", 1.1);
+  report(`${turn}: against an empty process`, [now!, empty!], "ms");
 }
 
 const commands = Array.from(
@@ -134,10 +137,26 @@ reportGrowth(
   (count) => afterCommand(repeated(count, (n) => `npx jest ${n}`).join("; "), "Tests: 1 passed\n".repeat(count)),
 );
 reportGrowth('\\" in a command of 50 KB', 25_000, (count) => afterCommand(`echo ${'\\"'.repeat(count)}`));
-reportGrowth("turns replayed, each a claim with no run", 500, (turns) => {
-  const look = (n: number) => toolCall({ name: "Bash", command: `git log -${n}`, output: "a\n".repeat(20) });
-  const file = transcript(repeated(turns, (n) => [prompt("Go.", `p${n}`), ...look(n), reply("Tests pass.")]).flat());
-  return () => replay([file], { gates, judgeAll, recordOf });
+for (
+  const [each, text] of [["several claims", SUMMARY], ["a footer", `${LONG_EN}\n${FOOTER_EN} (closing procedure done)`]]
+) {
+  reportGrowth(`turns replayed, each with ${each}`, 500, (turns) => {
+    const look = (n: number) => toolCall({ name: "Bash", command: `git log -${n}`, output: "a\n".repeat(20) });
+    const file = transcript(repeated(turns, (n) => [prompt("Go.", `p${n}`), ...look(n), reply(text!)]).flat());
+    return () => replay([file], gates, {});
+  });
+}
+reportGrowth("subagent files", 2000, (count) => {
+  const folder = newFolder();
+  const launches = repeated(count, (n) => {
+    write(join(folder, `transcript/subagents/agent-a${n}.jsonl`), jsonl(toolCall({ name: "Bash", command: "ls" })));
+    const [call, result] = toolCall({ name: "Agent", command: "Look." });
+    return [call, { ...result, toolUseResult: { agentId: `a${n}` } }];
+  });
+  const file = transcript([prompt("Go.", "p1"), ...launches.flat()], folder);
+  return () => {
+    if ([...recordOf(file)].length <= 2 * count) throw new Error("the subagents' steps were not read");
+  };
 });
 
 /** The time of one run in a 256 MB heap, whatever its verdict. */
