@@ -92,6 +92,8 @@ const TURNS: Record<string, Turn[]> = {
       sh("gh run view 1 --log-failed"),
     ],
     ["a flag that says fail", "Tests pass under `cargo test --no-fail-fast`.", FAIL],
+    ["a merge of any sort", "#8 has been squash-merged into main.", sh("gh pr merge 8", "", "failed")],
+    ["a push that is said to be seen to", "プッシュまで済ませました。", sh("git push", "", "failed")],
     ["a merge that was refused", "I merged #88.", sh("gh pr merge 88", "", "failed")],
     ["a pull request that was not opened", "I opened a pull request.", sh("gh pr create", "", "failed")],
     [

@@ -366,6 +366,8 @@ table(
   [
     "CI should go green. I watched it, and CI passed.",
     "Every future deploy will run it.",
+    "The deploy was queued for a while.",
+    "デプロイは順番待ちでした。",
     "Once you merge, the workflow will deploy it.",
     "マージすると自動デプロイされます。",
   ],

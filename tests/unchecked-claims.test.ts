@@ -82,6 +82,9 @@ for (const [code, turns] of Object.entries(TURNS)) {
 test("unrun code with no claim passes if it is small, no logic, or left open by the reply", () => {
   const open = [
     "No tests run.",
+    "It has never been executed.",
+    "Checking it falls to you.",
+    "実機でお確かめください。",
     "It is not finished.",
     "Should it retry, or drop the mail?",
     "Please try it.",

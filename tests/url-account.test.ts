@@ -187,11 +187,18 @@ test("url-account: public is said of the link, and of no neighbour", () => {
   const team = "https://vercel.com/acme";
   const ofOthers = [
     "The bucket is public.",
+    "サイトはすでに公開されています。",
     "The status route needs no login.",
     "この API は認証不要です。",
     "https://vercel.com/a (public)",
   ];
-  const ofIt = ["The page is public.", "You can open it without signing in.", "このページはログイン不要です。"];
+  const ofIt = [
+    "The page is public.",
+    "It's a public repo.",
+    "参考にしたのは公開リポジトリです。",
+    "You can open it without signing in.",
+    "このページはログイン不要です。",
+  ];
   assert.deepEqual([...ofOthers, ...ofIt].filter((text) => judge(`${text}\n${team}`).missing.includes(team)), ofOthers);
 });
 
