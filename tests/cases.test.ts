@@ -12,11 +12,17 @@ import { CLAIMS, linesIn, NOT_CLAIMS } from "./support/wordings.ts";
 
 const CASES = CASE_FILES.flatMap(casesIn);
 
-for (const { id, gate, text, expect, missing, context } of CASES.filter(({ expect }) => expect !== "either")) {
+for (
+  const { id, gate, text, expect, missing, codes = [], context } of CASES.filter(({ expect }) => expect !== "either")
+) {
   test(`${id} should ${expect}`, () => {
     const judges = gates.filter(({ name }) => gate === "all" || gate === name);
-    const found = judges.flatMap(({ judge }) => judge(text, context).missing);
-    assert.deepEqual([judges.length > 0, found.length ? "block" : "pass"], [true, expect]);
+    const verdicts = judges.map(({ name, judge }) => ({ name, ...judge(text, context) }));
+    const fired = verdicts.flatMap(({ name, codes = [] }) =>
+      codes.map((code) => gate === "all" ? `${name}:${code}` : code)
+    );
+    const found = verdicts.flatMap((verdict) => verdict.missing);
+    assert.deepEqual([judges.length > 0, found.length ? "block" : "pass", fired], [true, expect, codes]);
     if (missing) assert.deepEqual(found, missing);
   });
 }

@@ -8,6 +8,7 @@ import { FAIL, GREEN_CI, ONE_FILE, PASS, RED_CI, RED_SCRIPT } from "./support/ru
 import { codeFor, type Turn, verdict } from "./support/verdicts.ts";
 
 const TURNS: Turn[] = [
+  ["one of several nouns", "進捗・完了・失敗を表示する案です。"],
   ["tests after the last edit", "Tests pass.", FAIL, edit(), PASS],
   ["a run in an earlier turn", "Tests pass.", edit(), PASS, PROMPT, sh("git diff")],
   [
@@ -453,6 +454,7 @@ test("a failure that the reply discloses is no contradiction", () => {
     "Everything but one is fine, except the e2e test.",
     "The 2 failures are about the missing database.",
     "The e2e suite fails here.",
+    "`npm test` does not complete in this sandbox.",
     "Result: 12 passed, 2 failed.",
     "The e2e tests failed here.",
     "12 of 14 tests pass.",

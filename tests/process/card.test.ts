@@ -1,6 +1,6 @@
 /** The shape that the project promises. */
 import assert from "node:assert/strict";
-import { readdirSync, readFileSync, symlinkSync } from "node:fs";
+import { readdirSync, readFileSync, statSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
@@ -12,6 +12,9 @@ import { GATE_FILES, hostBlock, ROOT } from "../support/project.ts";
 
 const CASES = CASE_FILES.flatMap(casesIn);
 const source = (file: string) => readFileSync(join(ROOT, file), "utf8");
+const TOOLS = readdirSync(join(ROOT, ".tools")).filter((name) => name.endsWith(".ts")).sort().map((name) =>
+  `.tools/${name}`
+);
 const { version, dependencies, devDependencies } = JSON.parse(source("package.json"));
 
 test("the top level is the card's", () => {
@@ -31,14 +34,16 @@ test("the host blocks are identical", () => {
 
 test("the ceilings hold", () => {
   const linesIn = (text: string) => text.trimEnd().split("\n").length;
-  const tools = readdirSync(join(ROOT, ".tools")).map((name) => [`.tools/${name}`, 350] as const);
+  const tools = TOOLS.map((file) => [file, 350] as const);
   const ceilings = [...GATE_FILES.map((file, index) => [file, [2650, 2750, 5500][index]!] as const), ...tools];
   assert.deepEqual(ceilings.filter(([file, most]) => linesIn(source(file)) > most), []);
+  assert.ok(statSync(join(ROOT, "README.md")).size <= 16_000);
   assert.ok(linesIn(hostBlock(source(GATE_FILES[0]!))) <= 1750);
 });
 
 test("the line that fetches .tools/ names every file in it", () => {
-  assert.deepEqual(internals.THE_TOOLS, readdirSync(join(ROOT, ".tools")).sort().map((name) => `.tools/${name}`));
+  assert.deepEqual(internals.THE_TOOLS, TOOLS);
+  assert.equal(source("README.md").split(`package.json,${TOOLS}}"`).length, 3);
 });
 
 test("no stop loads .tools/", async () => {

@@ -10,6 +10,8 @@ export interface Case {
   text: string;
   expect: string;
   missing?: string[];
+  /** For a block: the rules that fire, as "gate:code" if the case is for all gates. */
+  codes?: string[];
   /** The program whose output it holds. */
   tool?: string;
   context: Context;
