@@ -95,23 +95,32 @@ test("copilot: autopilot's summary is judged, though a headless run ends without
   assert.deepEqual([turns, gates["url-account"].blocked], [1, 1]);
 });
 
-test("codex: the plugin installs from its marketplace and blocks", async (t) => {
-  const { cli, options, blocks, close } = await startSession("codex", [LINK, `${LINK} a@example.com`], {
-    scope: "none",
+/** How each host installs the plugin from a folder. */
+const PLUGIN_COMMANDS: Record<string, (source: string) => string[][]> = {
+  codex: (source) => [["plugin", "marketplace", "add", source], ["plugin", "add", "stop-gates@stop-gates"]],
+  copilot: (source) => [["plugin", "marketplace", "add", source], ["plugin", "install", "stop-gates@stop-gates"]],
+  qwen: (source) => [["extensions", "install", `${source}:stop-gates`, "--consent"]],
+};
+
+for (const [host, commands] of Object.entries(PLUGIN_COMMANDS)) {
+  test(`${host}: the plugin installs from its marketplace and blocks`, async (t) => {
+    const { cli, options, blocks, close } = await startSession(host, [LINK, `${LINK} a@example.com`], {
+      scope: "none",
+    });
+    t.after(close);
+    const config = join(options.home, ".codex/config.toml");
+    if (host === "codex") write(config, read(config).replace("plugins = false", "plugins = true"));
+    const source = join(copySet(join(options.home, "stop gates")), "..");
+    cpSync(join(ROOT, ".claude-plugin"), join(source, ".claude-plugin"), { recursive: true });
+    for (const args of commands(source)) {
+      const { code, stderr } = await exec([cli, ...args], options);
+      assert.equal(code, 0, stderr);
+    }
+    if (host === "codex") await trustInCodex(cli, options);
+    await exec([cli, ...HOSTS[host]!.args, "Go."], options);
+    assert.deepEqual(blocks(), ["1/2"]);
   });
-  t.after(close);
-  const config = join(options.home, ".codex/config.toml");
-  write(config, read(config).replace("plugins = false", "plugins = true"));
-  const source = join(copySet(join(options.home, "stop gates")), "..");
-  cpSync(join(ROOT, ".claude-plugin"), join(source, ".claude-plugin"), { recursive: true });
-  for (const args of [["marketplace", "add", source], ["add", "stop-gates@stop-gates"]]) {
-    const { code, stderr } = await exec([cli, "plugin", ...args], options);
-    assert.equal(code, 0, stderr);
-  }
-  await trustInCodex(cli, options);
-  await exec([cli, ...HOSTS.codex!.args, "Go."], options);
-  assert.deepEqual(blocks(), ["1/2"]);
-});
+}
 
 for (const host of ["claude", "codex", "copilot"]) {
   test(`${host}: with the user's copy and the project's, a retry of corrections alone is still sent back`, async (t) => {

@@ -1,10 +1,11 @@
 /** The entries, and the plugin's, in real shells. PowerShell is version 7 on Linux, with Windows faked for Node. */
 import assert from "node:assert/strict";
-import { chmodSync, renameSync, symlinkSync } from "node:fs";
+import { chmodSync, mkdirSync, renameSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { AS_WINDOWS, copySet, exec, newFolder, type Options, payload, run, write } from "../support/process.ts";
 import { ROOT } from "../support/project.ts";
+import { examples, follow } from "../support/readme.ts";
 import { LINK } from "../support/samples.ts";
 import { AWKWARD, commandIn, HOSTS, newHome, readJson } from "../support/user.ts";
 
@@ -85,4 +86,12 @@ test("and also where its host only sets the variable", async () => {
   const { hooks } = readJson(join(ROOT, ".claude-plugin/hooks.json"));
   const env = { CLAUDE_PLUGIN_ROOT: ROOT };
   assert.deepEqual(await answersOf(hooks.Stop[0].hooks[0].command, { env }), inEach("block"));
+});
+
+test("the README's PowerShell lines fetch every file, and install", async () => {
+  const home = join(newFolder(), "山田 太郎");
+  mkdirSync(join(home, "bin"), { recursive: true });
+  symlinkSync("/usr/bin/curl", join(home, "bin/curl.exe"));
+  const script = `$REPO = $env:REPO\n${examples("powershell")[0]} --host codex`; // that host needs .tools/
+  assert.match((await follow(script, home, home, [PWSH, "-NoProfile", "-Command"])).stdout, /^OK/m);
 });

@@ -1,41 +1,16 @@
 /** The README's examples, from an empty HOME. The plugin and npm lines are tried by test:live and test:package. */
 import assert from "node:assert/strict";
 import { chmodSync, existsSync, readFileSync } from "node:fs";
-import { createServer } from "node:http";
-import type { AddressInfo } from "node:net";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
 import { gates } from "../../run-gates.ts";
-import { copySet, exec, newFolder, payload, run, stop, write } from "../support/process.ts";
+import { copySet, newFolder, payload, run, stop, write } from "../support/process.ts";
 import { GATE_FILES, ROOT, RUNNER } from "../support/project.ts";
+import { examples, follow, README, scriptAfter } from "../support/readme.ts";
 import { LINK, LONG_EN } from "../support/samples.ts";
 import { prompt, reply, toolCall, transcript } from "../support/transcript.ts";
 import { commandIn, read, readJson } from "../support/user.ts";
-
-const README = readFileSync(join(ROOT, "README.md"), "utf8");
-
-function examples(language: string): string[] {
-  return README.split(`\n\`\`\`${language}\n`).slice(1).map((rest) => rest.split("\n```")[0]!);
-}
-
-function scriptAfter(words: string): string {
-  return README.split(words)[1]!.split("\n```sh\n")[1]!.split("\n```")[0]!;
-}
-
-/** Runs a script with this checkout served as REPO. */
-async function follow(script: string, home: string, cwd = home) {
-  const server = createServer(({ url }, response) =>
-    response.end(readFileSync(join(ROOT, url!.replace("/raw/main/", ""))))
-  );
-  await new Promise<void>((resolve) => server.listen(0, "127.0.0.1", resolve));
-  const env = {
-    REPO: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
-    PATH: `${home}/bin:${dirname(process.execPath)}:/usr/bin:/bin`,
-  };
-  return await exec(["sh", "-ec", script], { home, cwd, env })
-    .finally(() => server.close());
-}
 
 /** Stands in for the host: it runs the hook of that settings file on each of these replies, in one turn. */
 function fakeClaude(home: string, settings: string, replies: string[]): void {
@@ -85,7 +60,7 @@ test("a wrong block: the log names the rule, check reports it, and the team's fi
   const bare = `${LONG_EN}\nNext for you: none\nWhat happens next: none\nThis session: safe to close`;
   write(join(home, "reply.md"), bare);
   assert.equal((await stop(RUNNER, payload(bare), { home })).decision, "block");
-  const { stdout } = await follow(scriptAfter("### A wrong block"), home);
+  const { stdout } = await follow(scriptAfter("**After a wrong block**"), home);
   assert.match(stdout, /footer:plan-too-short +1[^]*"codes":\["plan-too-short"\][^]*still blocks/);
   assert.equal((await stop(RUNNER, payload(bare, { session_id: "s2" }), { home })).stdout, "");
 });
@@ -98,19 +73,17 @@ test("the Japanese settings are heeded by replay and log", async () => {
   assert.match(stdout, /url-account: 1 judged, 0 blocked[^]*記録: [^]*直近 7 日間/);
 });
 
-test("the one-line fetch leaves a judge, of about the size that is given", async () => {
+test("the one-line fetch leaves a judge", async () => {
   const home = newFolder();
   await follow(scriptAfter("If you need only `judge`"), home);
   const { judge, recordOf } = await import(pathToFileURL(join(home, "footer-judge.mts")).href);
   assert.deepEqual([judge(LONG_EN).codes, recordOf], [["no-footer"], undefined]);
-  const sizes = GATE_FILES.map((file) => read(join(ROOT, file)).split("// ---- 8< ----")[0]!.split("\n").length);
-  const given = /leaves about (.*?) of done-claim/s.exec(README)![1]!.replaceAll(",", "").match(/\d+/g)!;
-  assert.deepEqual(given.map(Number), sizes.map((lines) => Math.round(lines / 100) * 100));
 });
 
 test("a team shares its settings, and its CI fails only on a turn that ended unmet", async () => {
   const home = newFolder();
   const project = newFolder();
+  await follow(scriptAfter("## Install"), home);
   assert.match((await follow(scriptAfter("**In a team**"), home, project)).stdout, /^OK[^]*\.stop-gates\.env/m);
   const codeAfter = async (...accounts: string[]) => {
     const replies = accounts.map((account) => `See https://github.com/acme/app (open as **${account}**)`);
@@ -147,10 +120,13 @@ test("the runner of one's own reads the record, and blocks once", async () => {
   ]);
 });
 
-test("the settings wired by hand satisfy doctor", async () => {
+test("the settings wired by hand satisfy doctor, and give the rules", async () => {
   const home = newFolder();
   write(join(home, ".claude/settings.json"), examples("json")[0]!);
   assert.match((await run(copySet(join(home, ".claude/hooks/stop-gates")), ["doctor"], { home })).stdout, /^OK/);
+  const start = write(join(home, "start.sh"), commandIn(join(home, ".claude/settings.json"), "SessionStart"));
+  const event = JSON.stringify({ session_id: "s1", hook_event_name: "SessionStart" });
+  assert.match((await follow(`echo '${event}' | sh ${start}`, home)).stdout, /^## Reply rules/);
 });
 
 test("the two account maps do what is said of them", () => {
@@ -164,11 +140,12 @@ test("the two account maps do what is said of them", () => {
   assert.deepEqual(missing(`https://github.com/acme/app ${note}\n${LINK} ${note}`, team), [LINK]);
 });
 
-test("the README names every setting, its tables are in the code, and the plugin runs a file that is there", () => {
+test("the README names every setting, the notes' tables are in the code, and the plugin runs a file that is there", () => {
   const source = GATE_FILES.map((file) => readFileSync(join(ROOT, file), "utf8")).join();
   assert.deepEqual(source.match(/GATES_[A-Z_]+/g)!.filter((name) => !README.includes(`\`${name}\``)), []);
-  const tables = README.split("## Development")[1]!.split("\n## ")[0]!.match(/(?<=`)(?!GATES_)[A-Z_]+(?=`)/g)!;
-  assert.deepEqual(tables.filter((name) => !source.includes(`const ${name}`)), []);
+  const tables = read(join(ROOT, "tests/README.md")).match(/(?<=`)[A-Z_]+(?=`)/g)!;
+  const code = source + read(join(ROOT, ".tools/hosts.ts"));
+  assert.deepEqual(tables.filter((name) => !code.includes(`const ${name}`)), []);
   const { hooks } = readJson(join(ROOT, readJson(join(ROOT, ".claude-plugin/plugin.json")).hooks));
   assert.ok(existsSync(join(ROOT, /_ROOT\}([^"]*)/.exec(hooks.Stop[0].hooks[0].command)![1]!)));
 });
