@@ -9,6 +9,7 @@ import { codeFor, type Turn, verdict } from "./support/verdicts.ts";
 
 const TURNS: Turn[] = [
   ["one of several nouns", "進捗・完了・失敗を表示する案です。"],
+  ["a count from another suite", "Tests pass: 14 tests pass.", PASS, edit(A, 2), PROMPT, ONE_FILE],
   ["tests after the last edit", "Tests pass.", FAIL, edit(), PASS],
   ["a run in an earlier turn", "Tests pass.", edit(), PASS, PROMPT, sh("git diff")],
   [

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { PASS } from "./support/runs.ts";
-import { A, agent, edit, GAP, read, reads, sh } from "./support/steps.ts";
+import { A, agent, edit, GAP, listing, read, reads, sh } from "./support/steps.ts";
 import { codeFor, EVIDENCE, type Turn, verdict } from "./support/verdicts.ts";
 
 const TURNS: Record<string, Turn[]> = {
@@ -16,6 +16,8 @@ const TURNS: Record<string, Turn[]> = {
     ["a list, and no call", "- Done"],
     ["a subagent that was denied", "Fixed.", read(A), { ...agent(), status: "denied" }],
     ["a set, and no call", "I read them all."],
+    ["a counted set, and no call", "13件、全部読んで外しました。"],
+    ["changed files, and no call", "Translated all 5 files."],
     ["a completion with no such command", "The merge is complete."],
   ],
   "not-run": [
@@ -111,6 +113,15 @@ test("only files and pages are counted, and only where each takes a call", () =>
     ["issues", "I checked all 35 issues.", ...reads(6)],
     ["warnings", "Fixed all 9 warnings in 3 files.", edit("a.ts"), edit("b.ts"), edit("c.ts"), PASS],
     ["a loop", "I read all 13 files.", sh("for f in *; do cat $f; done")],
+    ["a glob", "I read all 13 files.", sh("cat docs/*.md")],
+    ["xargs", "I read all 13 files.", sh("ls | xargs cat")],
+    ["the relevant ones", "I read all the relevant files.", listing(13), ...reads(5)],
+    ["lines", "I read all 500 lines.", ...reads(3)],
+    ["a file in several parts", "I read `a.ts` in full.", { ...read(A), isPartial: true }, {
+      ...read(A),
+      isPartial: true,
+    }],
+    ["files that a script may have changed", "Translated all 5 files.", edit("a.md"), sh("./translate")],
     ["one file's pages", "I read all 33 pages.", read("report.pdf")],
     ["a noun", "コミット済みの変更は共有されます。", edit("a.md")],
   ];
