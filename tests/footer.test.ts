@@ -401,6 +401,8 @@ table(
   ],
   [
     "none (CI reports on the PR)",
+    "none (the result is mailed to you)",
+    "none (waiting for the job)",
     "なし（CI の結果は PR に表示されます）",
     "GitHub mails you when it is done",
     "nothing until CI ends",
@@ -425,6 +427,20 @@ table(
   ["keep open (waiting for your test result)", "keep open (waiting for approval)", "まだ閉じない（返信待ち）"],
   { jobs: [] },
 );
+
+test("footer: a wait for a result passes if the user is to bring it", () => {
+  const session = "keep open (waiting for the script)";
+  const footers = [
+    footer({ action: "paste its output", plan: PLAN, session }),
+    footer({ plan: "you read its log", session }),
+  ];
+  assert.deepEqual(footers.flatMap((ending) => missing(ending, { jobs: [] })), []);
+});
+
+test("footer: a subagent may have run the closing procedure", () => {
+  const after = (step: Step) => missing(footer({ session: "closing procedure done" }), { record: [step, PROMPT] });
+  assert.deepEqual([after({ kind: "agent", text: "Wrap up." }), after(shell("ls"))], [[], ["close-not-run"]]);
+});
 
 table(
   "running background work keeps the session",

@@ -192,6 +192,7 @@ test("url-account: public is said of the link, and of no neighbour", () => {
     "この API は認証不要です。",
     "https://vercel.com/a (public)",
   ];
+  assert.deepEqual(judge(`I listed the methods. These are public.${FAR}${team}`).missing, [team]);
   const ofIt = [
     "The page is public.",
     "It's a public repo.",
@@ -296,6 +297,13 @@ for (const [name, text, ...missing] of MAPPED) {
     assert.deepEqual(judge(text, { settings: { GATES_ACCOUNTS: MAP } }).missing, missing);
   });
 }
+
+test("GATES_ACCOUNTS: settings are public on a site of one's own, or where the place itself says so", () => {
+  const settings = { GATES_ACCOUNTS: "demo.example=public,github.com/a/b/settings=public,vercel.com=ops" };
+  const text =
+    "https://demo.example/settings https://github.com/a/b/settings https://vercel.com/a/settings a@example.com";
+  assert.deepEqual(judge(text, { settings }).missing, ["https://vercel.com/a/settings"]);
+});
 
 test("GATES_ACCOUNTS: the reason names the account, and a malformed entry is passed over", () => {
   const settings = { GATES_ACCOUNTS: `github.com=,not a host,${MAP}` };

@@ -33,7 +33,8 @@ export const UNITS = [
     "`npm test` ",
     "Next for ",
     "open as ",
-    "I updated `x` saved to `y` a.ts b.ts c.ts ",
+    "saved to `y` a.ts b.ts c.ts ",
+    "https://github.com/a/b",
   ],
   ...["全部", "完了しました", "テスト", "すべて", "コミット", "待ち", "根拠:", "次に"],
 ];

@@ -171,8 +171,8 @@ function underStrain(text: string, transcript_path?: string): number {
 
 const floods = UNITS.map((unit) => ({ unit, time: Math.max(...floodsOf(unit).map((text) => underStrain(text))) }));
 const [slowest] = floods.toSorted((a, b) => b.time - a.time);
-for (const { unit, time } of new Set([slowest!, ...floods.filter(({ unit }) => unit.startsWith("I updated"))])) {
-  const which = unit === slowest!.unit ? `The slowest of ${floods.length} kinds of 1 MB reply` : "A 1 MB reply";
-  console.log(`${which}, ${JSON.stringify(unit)}: ${time.toFixed(0)} ms (target 3000)`);
-}
+const { unit, time } = slowest!;
+console.log(
+  `The slowest of ${floods.length} kinds of 1 MB reply, ${JSON.stringify(unit)}: ${time.toFixed(0)} ms (target 3000)`,
+);
 console.log(`A turn at the end of 2 GB: ${underStrain("Lint passes.", hugeTranscript()).toFixed(0)} ms (target 3000)`);
