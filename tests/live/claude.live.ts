@@ -37,7 +37,7 @@ async function onScreen(t: TestContext, script: Move[], ending: string, prompts 
 const ON_SCREEN = {
   English: [
     `${LONG_EN}\nDone: ${LINK}`,
-    `${LINK} (open as **ops**)\nEvidence: curl gave 200\n${FOOTER_EN}\n::end{}`,
+    `${LINK} (open as **ops**)\nEvidence: opened the page and saw the bill\n${FOOTER_EN}\n::end{}`,
     /already on screen/,
   ],
   Japanese: [
