@@ -3,7 +3,7 @@ import { type Hook, internals, type Settings } from "../done-claim-gate.ts";
 import { folderOf, type HostSetup } from "./hosts.ts";
 import { hooksFor, readHooksFiles, sourcesOf, withoutOurs } from "./install.ts";
 
-const { fs, path, fail, causeOf, isBug, ifPossible, commandLineOf, stateFolder, ALARM, SIBLINGS, VERSION } = internals;
+const { fs, path, fail, causeOf, isBug, ifPossible, commandLineOf, stateFolder, ALARM, OUR_GATES, VERSION } = internals;
 
 /** What a broken hook prints, and what that means. */
 const CAUSES: [sign: RegExp, cause: string][] = [
@@ -56,7 +56,7 @@ function runsGates(hook: Hook, { script }: HostSetup): boolean {
 function remarksOn(setup: HostSetup): string[] {
   const { gates, host } = setup;
   const remarks: string[] = [];
-  const ours = gates.filter(({ name }) => SIBLINGS.includes(name));
+  const ours = gates.filter(({ name }) => OUR_GATES.includes(name));
   if (ours.some(({ version }) => version !== VERSION)) {
     const list = ours.map(({ name, version = "1.0.0" }) => `${name} ${version}`).join(", ");
     remarks.push(`Warning: the gates are of mixed versions (${list}). Copy them again.`);

@@ -1,8 +1,8 @@
 /** `log`: what the gates did, from the state folder. */
-import { type Gate, internals, type Memo, type Ruling, type Settings } from "../done-claim-gate.ts";
+import { type Gate, internals, type SessionEntry, type Settings, type StopEntry } from "../done-claim-gate.ts";
 import { bracketed, countsByRule, describeRules, tableOf } from "./table.ts";
 
-const { path, fail, itemsOf, listOf, narrow, printable, languageOf, withoutSecrets, enabled } = internals;
+const { path, fail, itemsOf, splitList, toHalfWidth, printable, languageOf, maskSecrets, enabledGates } = internals;
 const { stateFolder, stateFilesIn, readState, DAY, DOCTOR_SESSION, KEPT_DAYS, MAX_MESSAGE } = internals;
 
 const LATEST_CASES = 10;
@@ -43,7 +43,7 @@ const TEXT = {
   },
 };
 
-type Finding = NonNullable<Ruling["findings"]>[number];
+type Finding = NonNullable<StopEntry["findings"]>[number];
 
 /** What became of one gate in one turn. */
 interface Case {
@@ -77,7 +77,7 @@ export interface Log {
 }
 
 /** Release 1.0.0 noted only whether a reply was at fault, and by which run of gates. */
-function findingsIn({ findings, by, blocks, ends }: Ruling): Finding[] {
+function findingsIn({ findings, by, blocks, ends }: StopEntry): Finding[] {
   const gate = String(by).includes(",") ? "(1.0.0)" : String(by);
   return findings ? itemsOf(findings) : blocks || !ends ? [{ gate, missing: ["?"] }] : [];
 }
@@ -88,21 +88,21 @@ function codesIn({ gate, missing, codes }: Finding): string[] {
 }
 
 /** Release 1.2.0 noted only its notice of the change. */
-function switchedOffIn({ switchedOff, notice = "" }: Memo): string[] {
-  return switchedOff ?? listOf(/: .*?GATES_OFF=([^;]*?)(?:, GATES_|;|$)/.exec(notice)?.[1]);
+function switchedOffIn({ switchedOff, notice = "" }: SessionEntry): string[] {
+  return switchedOff ?? splitList(/: .*?GATES_OFF=([^;]*?)(?:, GATES_|;|$)/.exec(notice)?.[1]);
 }
 
 /** Whether a reply that was sent back then passed because the settings changed, and not because it was put right. */
-function wasEvaded(blocked: Ruling, last: Ruling, names: string[], memos: Memo[]): boolean {
+function wasEvaded(blocked: StopEntry, last: StopEntry, names: string[], memos: SessionEntry[]): boolean {
   const between = memos.filter(({ time }) => time > blocked.time! && time <= last.time!);
   const isRepeated = last.digest === blocked.digest && between.some(({ notice }) => notice);
   return isRepeated || between.flatMap(switchedOffIn).some((item) => names.includes(item));
 }
 
 /** `turn` holds the rulings of one turn, by any number of copies. */
-function caseOf(gate: string, turn: Ruling[], memos: Memo[]): Omit<Case, "time" | "session"> {
-  const of = (ruling: Ruling) => findingsIn(ruling).filter((finding) => finding.gate === gate);
-  const faults = (ruling: Ruling) => of(ruling).flatMap(({ missing }) => missing);
+function caseOf(gate: string, turn: StopEntry[], memos: SessionEntry[]): Omit<Case, "time" | "session"> {
+  const of = (ruling: StopEntry) => findingsIn(ruling).filter((finding) => finding.gate === gate);
+  const faults = (ruling: StopEntry) => of(ruling).flatMap(({ missing }) => missing);
   const runs = new Set(turn.filter((ruling) => of(ruling).length).map(({ by }) => by));
   const rulings = turn.filter(({ by }) => runs.has(by));
   const last = rulings.at(-1)!;
@@ -119,9 +119,9 @@ function caseOf(gate: string, turn: Ruling[], memos: Memo[]): Omit<Case, "time" 
     escaped: escape,
     skipped: isStillFaulty && last.isSkipped,
   };
-  const missing = (rulings.map(faults).findLast((items) => items.length) ?? []).map((item) => withoutSecrets(item));
+  const missing = (rulings.map(faults).findLast((items) => items.length) ?? []).map((item) => maskSecrets(item));
   const outcomes = OUTCOMES.filter((outcome) => happened[outcome]);
-  return { gate, outcomes, missing, codes, escape: escape && withoutSecrets(escape) }; // earlier releases kept secrets
+  return { gate, outcomes, missing, codes, escape: escape && maskSecrets(escape) }; // earlier releases kept secrets
 }
 
 export function readLog(folder: string, since: number): Log {
@@ -131,7 +131,7 @@ export function readLog(folder: string, since: number): Log {
     if (session === DOCTOR_SESSION) continue;
     const placeOf = (time: number) => ({ time: new Date(time).toISOString(), session });
     const { rulings, memos } = readState(file);
-    const turns = new Map<string, Ruling[]>();
+    const turns = new Map<string, StopEntry[]>();
     for (const ruling of rulings) turns.set(ruling.turn, [...turns.get(ruling.turn) ?? [], ruling]);
     for (const turn of turns.values()) {
       const time = Number(turn.at(-1)!.time) || changed;
@@ -142,7 +142,7 @@ export function readLog(folder: string, since: number): Log {
     }
     for (const memo of memos.filter(({ time }) => time >= since)) {
       const incidents = (texts: (string | undefined)[]) =>
-        texts.flatMap((text) => text ? { ...placeOf(memo.time), text: withoutSecrets(text) } : []);
+        texts.flatMap((text) => text ? { ...placeOf(memo.time), text: maskSecrets(text) } : []);
       log.failures.push(...incidents([memo.failure]));
       log.notices.push(...incidents([...memo.slips ?? [], memo.notice]));
       log.switchedOff.push(...incidents([switchedOffIn(memo).join(", ")]));
@@ -211,14 +211,18 @@ export interface LogOptions {
 
 /** What to print, and the exit code. */
 export function log(gates: Gate[], settings: Settings, options: LogOptions = {}): { text: string; code: number } {
-  const asked = Number(narrow(options.days ?? `${KEPT_DAYS}`));
+  const asked = Number(toHalfWidth(options.days ?? `${KEPT_DAYS}`));
   if (!(asked > 0 && asked < Infinity)) fail(`--days must be a number over 0, not "${options.days}"`);
   const days = Math.min(asked, KEPT_DAYS);
   const whole = readLog(stateFolder(settings), Date.now() - days * DAY);
   const found = options.strict ? withoutQuotes(whole) : whole;
   const { turns, cases, failures, switchedOff } = found;
   const words = TEXT[languageOf("", settings)];
-  const silence = !enabled(gates, settings).length ? words.allOff : turns ? "" : words.noStops(stateFolder(settings));
+  const silence = !enabledGates(gates, settings).length
+    ? words.allOff
+    : turns
+    ? ""
+    : words.noStops(stateFolder(settings));
   const isAmiss = silence || failures.length || switchedOff.length ||
     cases.some((each) => each.outcomes.includes("unmet"));
   const code = options.strict && isAmiss ? 2 : 0;

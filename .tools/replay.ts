@@ -1,9 +1,9 @@
 /** `replay`: what the gates would have done in saved transcripts. It writes nothing. */
-import { type Gate, internals, type Judged, type Settings, type Step, type Talk } from "../done-claim-gate.ts";
+import { type Gate, internals, type Judged, type OutlineStep, type Settings, type Step } from "../done-claim-gate.ts";
 import { bracketed, countsByRule, describeRules } from "./table.ts";
 
 const { fs, path, fail, ifPossible, readableSize, textOf, clip, printable, MAX_MESSAGE, MAX_RECORD } = internals;
-const { talkIn, asksToSkip, judgeAll, startOfFirstLine, INTERRUPTION } = internals;
+const { readOutline, asksToSkip, judgeAll, readHeader, INTERRUPTION } = internals;
 
 const EXAMPLES = 5;
 /** So many characters of a reply stand for it. */
@@ -67,8 +67,8 @@ function sessionFilesIn(place: string): string[] {
 
 function whyUnreadable(file: string): string | undefined {
   if (readableSize(file) === undefined) return "cannot be read";
-  if (OF_SUBAGENT.test(startOfFirstLine(file))) return undefined;
-  for (const { kind } of talkIn(file)) if (kind !== "gap") return undefined;
+  if (OF_SUBAGENT.test(readHeader(file))) return undefined;
+  for (const { kind } of readOutline(file)) if (kind !== "gap") return undefined;
   return "is no transcript of a supported host";
 }
 
@@ -79,7 +79,7 @@ function transcriptsIn(places: string[]): { files: string[]; skipped: SkippedFil
   const all = [...new Set(places.flatMap(sessionFilesIn))].map((file) => ({ file, why: whyUnreadable(file) }));
   const files = all.flatMap(({ file, why }) => why ? [] : file);
   const skipped = all.flatMap(({ file, why }) => why ? { file, why } : []);
-  if (files.length) return { files: files.filter((file) => !OF_SUBAGENT.test(startOfFirstLine(file))), skipped };
+  if (files.length) return { files: files.filter((file) => !OF_SUBAGENT.test(readHeader(file))), skipped };
   return fail([`${places.join(", ")} holds no transcript of a supported host`, ...describeSkipped(skipped)].join("\n"));
 }
 
@@ -89,7 +89,7 @@ function transcriptsIn(places: string[]): { files: string[]; skipped: SkippedFil
 interface SavedTurn {
   id: string | undefined;
   /** Each reply at which the agent stopped: more than one if a hook sent it back. */
-  stops: Talk[];
+  stops: OutlineStep[];
   /** The byte from which on the person's word lets its replies through. */
   skippedFrom: number;
 }
@@ -99,7 +99,7 @@ function savedTurnsIn(file: string): SavedTurn[] {
   const newTurn = (): SavedTurn => ({ id: undefined, stops: [], skippedFrom: Infinity });
   const turns = [newTurn()];
   let isBeforeAWord = true;
-  for (const step of talkIn(file, readableSize(file), 0)) {
+  for (const step of readOutline(file, readableSize(file), 0)) {
     const { kind, text } = step;
     const turn = turns.at(-1)!;
     const mayOutlastTheTurn = textOf(step.json?.payload?.item?.id).startsWith("exec-"); // a command of Codex's script
