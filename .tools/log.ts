@@ -1,12 +1,19 @@
 /** `log`: what the gates did, from the state folder. */
-import { type Gate, internals, type SessionEntry, type Settings, type StopEntry } from "../done-claim-gate.ts";
+import {
+  type Finding,
+  type Gate,
+  internals,
+  type SessionEntry,
+  type Settings,
+  type StopEntry,
+} from "../done-claim-gate.ts";
 import { bracketed, countsByRule, describeRules, tableOf } from "./table.ts";
 
 const { path, fail, itemsOf, splitList, toHalfWidth, printable, languageOf, maskSecrets, enabledGates } = internals;
 const { stateFolder, stateFilesIn, readState, DAY, DOCTOR_SESSION, KEPT_DAYS, MAX_MESSAGE } = internals;
 
 const LATEST_CASES = 10;
-const OUTCOMES = ["blocked", "putRight", "unmet", "escaped", "skipped"] as const;
+const OUTCOMES = ["blocked", "putRight", "unmet", "escaped", "told", "skipped"] as const;
 /** What the hook notes in place of a gate when a retry would have lost the answer. */
 const WHOLE_REPLY = "whole-reply";
 /** Release 1.0.0 did not say why a retry passed, so after so many blocks it may have been let through. */
@@ -14,36 +21,48 @@ const FIRST_BUDGET = 2;
 
 const TEXT = {
   en: {
-    columns: ["gate", "blocked", "put right", "unmet", "escaped", "skipped"],
+    gate: "gate",
     period: (turns: number, days: number) => `${turns} ${turns === 1 ? "turn" : "turns"} in the last ${days} days`,
     kept: " (no more are kept)",
-    outcomes: { blocked: "blocked", putRight: "put right", unmet: "unmet", escaped: "escaped", skipped: "skipped" },
+    outcomes: {
+      blocked: "blocked",
+      putRight: "put right",
+      unmet: "unmet",
+      escaped: "escaped",
+      told: "told",
+      skipped: "skipped",
+    },
     unjudged: "Stops that could not be judged:",
     switchedOff: "Switched off:",
     byRule: "Turns by rule",
     latest: "Latest cases",
     anyGate: "(any gate)",
-    wholeReply: "a retry held only the corrections, so the whole reply was asked for",
+    wholeReply: "A retry left out most of the answer, so the whole reply was asked for again.",
     noStops: (folder: string) => `No stop is noted in ${folder}, so the gates may not have run. Try doctor.`,
     allOff: "GATES_OFF switches every gate off.",
   },
   ja: {
-    columns: ["ゲート", "差し戻し", "解決", "未解決", "例外", "スキップ"],
+    gate: "ゲート",
     period: (turns: number, days: number) => `直近 ${days} 日間: ${turns} ターン`,
     kept: "（これより前の記録は残りません）",
-    outcomes: { blocked: "差し戻し", putRight: "解決", unmet: "未解決", escaped: "例外", skipped: "スキップ" },
+    outcomes: {
+      blocked: "差し戻し",
+      putRight: "解決",
+      unmet: "未解決",
+      escaped: "例外",
+      told: "通知",
+      skipped: "スキップ",
+    },
     unjudged: "判定できなかった回数:",
     switchedOff: "止められたゲートやルール:",
     byRule: "ルール別のターン数",
     latest: "最近の事例",
     anyGate: "（共通）",
-    wholeReply: "訂正の行だけが送られたため、全文を求めました",
+    wholeReply: "再送された返答から回答の大半が抜けていたため、全文を送り直させました。",
     noStops: (folder: string) => `${folder} に記録がありません。ゲートが動いているか、doctor で確かめてください。`,
     allOff: "GATES_OFF がすべてのゲートを止めています。",
   },
 };
-
-type Finding = NonNullable<StopEntry["findings"]>[number];
 
 /** What became of one gate in one turn. */
 interface Case {
@@ -55,6 +74,8 @@ interface Case {
   /** Every rule that fired in the turn. */
   codes: string[];
   escape: string | undefined;
+  /** The fact that the reply left out, or else what was last wrong with it. */
+  fact: string | undefined;
 }
 
 /** Something that befell a session, and no one reply. */
@@ -74,12 +95,15 @@ export interface Log {
   notices: Incident[];
   /** The gates and rules that were switched off in mid-session, or all at its start. */
   switchedOff: Incident[];
+  /** A settings file changed in mid-session. */
+  settingsChanged: boolean;
 }
 
 /** Release 1.0.0 noted only whether a reply was at fault, and by which run of gates. */
 function findingsIn({ findings, by, blocks, ends }: StopEntry): Finding[] {
   const gate = String(by).includes(",") ? "(1.0.0)" : String(by);
-  return findings ? itemsOf(findings) : blocks || !ends ? [{ gate, missing: ["?"] }] : [];
+  if (findings) return itemsOf(findings);
+  return blocks || !ends ? [{ gate, missing: ["?"] }] : [];
 }
 
 /** Release 1.1.0 noted no codes, but the footer's are what it calls missing. */
@@ -93,59 +117,72 @@ function switchedOffIn({ switchedOff, notice = "" }: SessionEntry): string[] {
 }
 
 /** Whether a reply that was sent back then passed because the settings changed, and not because it was put right. */
-function wasEvaded(blocked: StopEntry, last: StopEntry, names: string[], memos: SessionEntry[]): boolean {
-  const between = memos.filter(({ time }) => time > blocked.time! && time <= last.time!);
+function wasEvaded(blocked: StopEntry, last: StopEntry, names: string[], events: SessionEntry[]): boolean {
+  const between = events.filter(({ time }) => time > blocked.time! && time <= last.time!);
   const isRepeated = last.digest === blocked.digest && between.some(({ notice }) => notice);
   return isRepeated || between.flatMap(switchedOffIn).some((item) => names.includes(item));
 }
 
-/** `turn` holds the rulings of one turn, by any number of copies. */
-function caseOf(gate: string, turn: StopEntry[], memos: SessionEntry[]): Omit<Case, "time" | "session"> {
-  const of = (ruling: StopEntry) => findingsIn(ruling).filter((finding) => finding.gate === gate);
-  const faults = (ruling: StopEntry) => of(ruling).flatMap(({ missing }) => missing);
-  const runs = new Set(turn.filter((ruling) => of(ruling).length).map(({ by }) => by));
-  const rulings = turn.filter(({ by }) => runs.has(by));
-  const last = rulings.at(-1)!;
-  const codes = [...new Set(rulings.flatMap(of).flatMap(codesIn))];
-  const escape = rulings.flatMap(of).find((finding) => finding.escape)?.escape;
-  const blocked = rulings.findLast((ruling) => ruling.blocks && faults(ruling).length > 0);
+/** Earlier releases masked less, so what they stored is masked again. */
+function masked(text: string | undefined): string | undefined {
+  return text && maskSecrets(text);
+}
+
+/** `turn` holds the entries of one turn, by any number of copies of the hook. */
+function caseOf(gate: string, turn: StopEntry[], events: SessionEntry[]): Omit<Case, "time" | "session"> {
+  const findingsOf = (entry: StopEntry) => findingsIn(entry).filter((finding) => finding.gate === gate);
+  const missingIn = (entry: StopEntry) => findingsOf(entry).flatMap(({ missing }) => missing);
+  const runs = new Set(turn.filter((entry) => findingsOf(entry).length).map(({ by }) => by));
+  const entries = turn.filter(({ by }) => runs.has(by));
+  const findings = entries.flatMap(findingsOf);
+  const last = entries.at(-1)!;
+  const codes = [...new Set(findings.flatMap(codesIn))];
+  const escape = masked(findings.find((finding) => finding.escape)?.escape);
+  const told = findings.findLast((finding) => finding.told)?.told;
+  const blocked = entries.findLast((entry) => entry.blocks && missingIn(entry).length > 0);
   const names = [gate, ...codes.map((code) => `${gate}:${code}`)];
-  const isStillFaulty = faults(last).length > 0 || Boolean(blocked && wasEvaded(blocked, last, names, memos));
-  const isEndKnown = Boolean(last.findings) || rulings.filter(({ blocks }) => blocks).length < FIRST_BUDGET;
+  const isStillFaulty = missingIn(last).length > 0 || Boolean(blocked && wasEvaded(blocked, last, names, events));
+  const isEndKnown = Boolean(last.findings) || entries.filter(({ blocks }) => blocks).length < FIRST_BUDGET;
   const happened = {
     blocked,
-    putRight: blocked && !isStillFaulty && !escape && isEndKnown,
+    putRight: blocked && !isStillFaulty && !escape && !told && isEndKnown,
     unmet: isStillFaulty && !last.isSkipped, // also if it was sent back, and no reply followed
     escaped: escape,
+    told,
     skipped: isStillFaulty && last.isSkipped,
   };
-  const missing = (rulings.map(faults).findLast((items) => items.length) ?? []).map((item) => maskSecrets(item));
-  const outcomes = OUTCOMES.filter((outcome) => happened[outcome]);
-  return { gate, outcomes, missing, codes, escape: escape && maskSecrets(escape) }; // earlier releases kept secrets
+  const missing = (entries.map(missingIn).findLast((items) => items.length) ?? []).map(maskSecrets);
+  const fact = told ?? findings.findLast((finding) => finding.fact)?.fact;
+  return { gate, outcomes: OUTCOMES.filter((outcome) => happened[outcome]), missing, codes, escape, fact };
 }
 
 export function readLog(folder: string, since: number): Log {
-  const log: Log = { turns: 0, cases: [], failures: [], notices: [], switchedOff: [] };
+  const log: Log = { turns: 0, cases: [], failures: [], notices: [], switchedOff: [], settingsChanged: false };
   for (const { file, time: changed } of stateFilesIn(folder)) {
     const session = path.basename(file, ".stops");
     if (session === DOCTOR_SESSION) continue;
     const placeOf = (time: number) => ({ time: new Date(time).toISOString(), session });
-    const { rulings, memos } = readState(file);
+    const { stops, events } = readState(file);
     const turns = new Map<string, StopEntry[]>();
-    for (const ruling of rulings) turns.set(ruling.turn, [...turns.get(ruling.turn) ?? [], ruling]);
+    for (const entry of stops) turns.set(entry.turn, [...turns.get(entry.turn) ?? [], entry]);
+    let lastTold: string | undefined;
     for (const turn of turns.values()) {
       const time = Number(turn.at(-1)!.time) || changed;
+      const gates = new Set(turn.flatMap(findingsIn).map(({ gate }) => gate));
+      const cases = Array.from(gates, (gate) => ({ ...placeOf(time), ...caseOf(gate, turn, events) }));
+      const news = cases.filter(({ outcomes, fact }) => outcomes.join() !== "told" || fact !== lastTold);
+      lastTold = cases.find(({ outcomes }) => outcomes.includes("told"))?.fact; // the hook does not repeat it either
       if (time < since) continue;
       log.turns++;
-      const gates = new Set(turn.flatMap(findingsIn).map(({ gate }) => gate));
-      for (const gate of gates) log.cases.push({ ...placeOf(time), ...caseOf(gate, turn, memos) });
+      log.cases.push(...news);
     }
-    for (const memo of memos.filter(({ time }) => time >= since)) {
+    for (const event of events.filter(({ time }) => time >= since)) {
       const incidents = (texts: (string | undefined)[]) =>
-        texts.flatMap((text) => text ? { ...placeOf(memo.time), text: maskSecrets(text) } : []);
-      log.failures.push(...incidents([memo.failure]));
-      log.notices.push(...incidents([...memo.slips ?? [], memo.notice]));
-      log.switchedOff.push(...incidents([switchedOffIn(memo).join(", ")]));
+        texts.flatMap((text) => text ? { ...placeOf(event.time), text: maskSecrets(text) } : []);
+      log.failures.push(...incidents([event.failure]));
+      log.notices.push(...incidents([...event.slips ?? [], event.notice]));
+      log.switchedOff.push(...incidents([switchedOffIn(event).join(", ")]));
+      log.settingsChanged ||= Boolean(event.notice);
     }
   }
   for (const list of [log.cases, log.failures, log.notices, log.switchedOff]) {
@@ -156,7 +193,10 @@ export function readLog(folder: string, since: number): Log {
 
 /** For a job's log, which others can read. Of an escape only the token or the kind stays. */
 function withoutQuotes(log: Log): Log {
-  const cases = log.cases.map((each) => ({ ...each, missing: [], escape: each.escape?.split(":")[0] }));
+  const cases = log.cases.map((each) => {
+    const fact = each.outcomes.includes("told") ? each.fact : each.fact?.replace(/"[^"]*"?|https?:\/\/[!-~]*/g, "…");
+    return { ...each, missing: [], escape: each.escape?.split(":")[0], fact };
+  });
   const failures = log.failures.map((each) => ({ ...each, text: each.text.replace(/: ".*/s, "") }));
   return { ...log, cases, failures };
 }
@@ -176,9 +216,11 @@ function localTime(time: string): string {
   return new Date(time).toLocaleString("sv").replace(/:\d+$/, "");
 }
 
-function rowOf({ time, gate, outcomes, missing, codes, escape }: Case, words: typeof TEXT.en): string[] {
+function rowOf({ time, gate, outcomes, missing, codes, escape, fact }: Case, words: typeof TEXT.en): string[] {
   const said = outcomes.map((outcome) => words.outcomes[outcome]).join(", ");
   if (gate === WHOLE_REPLY) return [localTime(time), words.anyGate, said, words.wholeReply];
+  const withoutTag = fact?.replace(/^\[[A-Z-]+\] /, "");
+  if (withoutTag && !escape) return [localTime(time), printable(gate), said, printable(withoutTag, Infinity)];
   const items = printable([escape ?? [], missing].flat().join(", "), MAX_MESSAGE);
   const rules = bracketed(codes.filter((code) => !missing.includes(code)));
   return [localTime(time), printable(gate), said, (items + rules).trim()];
@@ -187,12 +229,12 @@ function rowOf({ time, gate, outcomes, missing, codes, escape }: Case, words: ty
 function describeLog({ cases, failures, notices, switchedOff }: Log, gates: Gate[], words: typeof TEXT.en): string[] {
   const lineOf = ({ time, text }: Incident) => `${localTime(time)}  ${printable(text, MAX_MESSAGE)}`;
   const listed = (incidents: Incident[]) => incidents.slice(0, LATEST_CASES).map(lineOf).join("\n");
-  const tallies = talliesOf(gates, cases).map((
-    [name, tally],
-  ) => [printable(name), ...Object.values(tally).map(String)]);
-  const latest = cases.filter(({ escape }, index) => index < LATEST_CASES || escape).map((each) => rowOf(each, words));
+  const rows = talliesOf(gates, cases).map(([name, tally]) => [printable(name), ...Object.values(tally).map(String)]);
+  const isAlwaysShown = ({ outcomes }: Case) => outcomes.includes("escaped") || outcomes.includes("told");
+  const shown = cases.filter((each, index) => index < LATEST_CASES || isAlwaysShown(each));
+  const latest = shown.map((each) => rowOf(each, words));
   return [
-    tableOf([words.columns, ...tallies], 1),
+    tableOf([[words.gate, ...Object.values(words.outcomes)], ...rows], 1),
     describeRules(words.byRule, countsByRule(cases)),
     failures.length ? `${words.unjudged} ${failures.length}\n${listed(failures)}` : "",
     switchedOff.length ? `${words.switchedOff}\n${listed(switchedOff)}` : "",
@@ -223,7 +265,7 @@ export function log(gates: Gate[], settings: Settings, options: LogOptions = {})
     : turns
     ? ""
     : words.noStops(stateFolder(settings));
-  const isAmiss = silence || failures.length || switchedOff.length ||
+  const isAmiss = silence || failures.length || switchedOff.length || found.settingsChanged ||
     cases.some((each) => each.outcomes.includes("unmet"));
   const code = options.strict && isAmiss ? 2 : 0;
 

@@ -9,8 +9,8 @@ const HOOKS = `,
 
 function run(event, ctx, more) {
   const { sessionManager: session, cwd } = ctx;
-  const ids = { session_id: session.getSessionId(), transcript_path: session.getSessionFile() };
-  const input = JSON.stringify({ hook_event_name: event, cwd, ...ids, ...more });
+  const ids = { session_id: session.getSessionId(), transcript_path: session.getSessionFile() ?? null };
+  const input = JSON.stringify({ hook_event_name: event, cwd, mode: ctx.mode, ...ids, ...more });
   const env = { ...process.env, PI_PROJECT_DIR: fileURLToPath(new URL("../..", import.meta.url)) };
   return (HOOKS[event] ?? []).map(({ command, args }) => {
     const given = args?.map((arg) => arg.replace("\${PI_PROJECT_DIR}", () => env.PI_PROJECT_DIR));

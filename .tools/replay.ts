@@ -2,14 +2,15 @@
 import { type Gate, internals, type Judged, type OutlineStep, type Settings, type Step } from "../done-claim-gate.ts";
 import { bracketed, countsByRule, describeRules } from "./table.ts";
 
-const { fs, path, fail, ifPossible, readableSize, textOf, clip, printable, MAX_MESSAGE, MAX_RECORD } = internals;
+const { fs, path, fail, ifPossible, readableSize, textOf, printable, MAX_MESSAGE, MAX_RECORD } = internals;
+const { factOf, findingOf, linesBackwards, maskSecrets, oneShotSignIn } = internals;
 const { readOutline, asksToSkip, judgeAll, readHeader, INTERRUPTION } = internals;
 
 const EXAMPLES = 5;
 /** So many characters of a reply stand for it. */
 const REPLY_START = 200;
 
-/** A turn that a gate would have blocked, or that escaped it. */
+/** A turn that a gate would have blocked or told the user about, or that escaped it. */
 export interface ReplayedTurn {
   gate: string;
   file: string;
@@ -34,8 +35,10 @@ interface Tally {
   judged: number;
   blocked: number;
   escaped: number;
+  told: number;
   examples: ReplayedTurn[];
   escapes: ReplayedTurn[];
+  notices: ReplayedTurn[];
 }
 
 export interface Replay {
@@ -170,20 +173,35 @@ function recordsIn(file: string, read: Reader): Records {
 
 type ReplayedVerdict = Judged & { found: ReplayedTurn };
 
+/** Each row that says whether the run was a one-shot run, where that differs from the row before. Newest first. */
+function oneShotSignsIn(file: string): { start: number; isOneShot: boolean }[] {
+  const signs: { start: number; isOneShot: boolean }[] = [];
+  for (const { json, start } of linesBackwards(file, 0, readableSize(file) ?? 0)) {
+    const isOneShot = oneShotSignIn(json);
+    if (isOneShot === undefined) continue;
+    if (signs.at(-1)?.isOneShot === isOneShot) signs.pop();
+    signs.push({ start, isOneShot });
+  }
+  return signs;
+}
+
 /** For each finished turn of a file, each gate's verdict on each of its stops, in order. */
 function* judgeSavedTurns(file: string, gates: Gate[], settings: Settings): Generator<ReplayedVerdict[]> {
   const records = new Map<Reader, Records>();
   const recordsBy = (read: Reader) => records.get(read) ?? records.set(read, recordsIn(file, read)).get(read)!;
+  const signs = oneShotSignsIn(file);
   for (const { id, stops, skippedFrom } of savedTurnsIn(file)) {
     yield stops.flatMap(({ text, start, end, json: row }, index) => {
       const isWatched = textOf(row?.entrypoint) === "cli"; // the trace that Claude Code's terminal leaves
       const earlier = stops.slice(0, index).map((stop) => stop.text);
-      const context = { settings, cwd: textOf(row?.cwd) || undefined, earlier, replaces: !isWatched };
+      const isOneShot = signs.find((sign) => sign.start <= start)?.isOneShot;
+      const context = { settings, cwd: textOf(row?.cwd) || undefined, earlier, replaces: !isWatched, isOneShot };
       const turn = textOf(row?.timestamp) || id || `byte ${end}`;
       return judgeAll(gates, text, context, (read) => recordsBy(read)(id, end)).map((verdict) => {
         if (verdict.error) fail(verdict.error);
         const missing = start > skippedFrom ? [] : verdict.missing;
-        const found = { gate: verdict.gate, file, turn, reply: clip(text, REPLY_START), missing };
+        const reply = printable(text, REPLY_START);
+        const found = { gate: verdict.gate, file, turn, reply, missing: missing.map(maskSecrets) };
         return { ...verdict, missing, found };
       });
     });
@@ -191,12 +209,22 @@ function* judgeSavedTurns(file: string, gates: Gate[], settings: Settings): Gene
 }
 
 /** The first of these verdicts that would have sent a reply back, with the codes of them all. */
-function blockIn(verdicts: ReplayedVerdict[], gate: Gate): ReplayedTurn | undefined {
+function blockIn(verdicts: ReplayedVerdict[]): ReplayedTurn | undefined {
   const blocks = verdicts.filter(({ missing }) => missing.length);
   if (!blocks.length) return undefined;
-  const { found, reason = "" } = blocks[0]!;
   const codes = [...new Set(blocks.flatMap(({ codes = [] }) => codes))];
-  return { ...found, codes, fact: gate.factIn?.(reason) ?? reason.split("\n", 1)[0]! };
+  return { ...blocks[0]!.found, codes, fact: factOf({ ...blocks[0]!, codes: [] }) };
+}
+
+/** The fact that the user would have been told at the end of a turn. */
+function noticeIn(verdicts: ReplayedVerdict[], gate: Gate): ReplayedTurn | undefined {
+  const last = verdicts.at(-1)!;
+  const { told } = findingOf(last, [gate]);
+  return told ? { ...last.found, fact: told } : undefined;
+}
+
+function newTally(): Tally {
+  return { judged: 0, blocked: 0, escaped: 0, told: 0, examples: [], escapes: [], notices: [] };
 }
 
 /** Judges every finished turn in files or folders of transcripts, with progress on a terminal. */
@@ -209,18 +237,23 @@ export function replay(places: string[], gates: Gate[], settings: Settings, isAl
   let turns = 0;
   for (const [index, file] of files.entries()) {
     const turnsBefore = turns;
+    const lastTold = new Map<Gate, string | undefined>();
     for (const verdicts of judgeSavedTurns(file, gates, settings)) {
       progress(`file ${index + 1} of ${files.length}, turn ${++turns}`);
       for (const gate of gates) {
         const own = verdicts.filter((verdict) => verdict.gate === gate.name);
         if (!own.length) continue;
-        const tally = tallies[gate.name] ??= { judged: 0, blocked: 0, escaped: 0, examples: [], escapes: [] };
-        const block = blockIn(own, gate);
-        const escape = own.find(({ notice }) => notice);
+        const tally = tallies[gate.name] ??= newTally();
+        const block = blockIn(own);
+        const notice = noticeIn(own, gate);
+        const escape = gate.noticesAreFacts ? undefined : own.find(({ notice }) => notice);
         tally.judged++;
         if (block) blocks.push(block);
         if (block && (tally.blocked++ < EXAMPLES || isAll)) tally.examples.push(block);
         if (escape) tally.escaped = tally.escapes.push(escape.found);
+        const isNews = notice && notice.fact !== lastTold.get(gate); // the hook does not repeat a fact either
+        if (isNews && (tally.told++ < EXAMPLES || isAll)) tally.notices.push(notice);
+        lastTold.set(gate, notice?.fact);
       }
     }
     if (turns === turnsBefore) skipped.push({ file, why: "holds no finished turn" });
@@ -236,8 +269,8 @@ export function describeTurns(turns: ReplayedTurn[]): string[] {
   return turns.flatMap(({ gate, file, turn, reply, missing, codes = [], fact }) => [
     `  ${printable(file, Infinity)} (${printable(turn)})`,
     `    reply: "${printable(reply)}"`,
-    `    ${gate}: "${printable(missing.join(", ") || "escaped")}"`,
-    ...fact ? [`    why${bracketed(codes)}: ${printable(fact, MAX_MESSAGE)}`] : [],
+    `    ${gate}: ${missing.length ? `blocked${bracketed(codes)}` : fact ? "told" : "escaped"}`,
+    ...fact ? [`    ${fact}`] : [],
   ]);
 }
 
@@ -247,8 +280,8 @@ function describeSkipped(skipped: SkippedFile[]): string[] {
 
 export function describeReplay({ turns, gates, codes, skipped }: Replay): string {
   const sections = Object.entries(gates).map(([gate, tally]) => [
-    `${gate}: ${tally.judged} judged, ${tally.blocked} blocked, ${tally.escaped} escaped`,
-    ...describeTurns([...tally.examples, ...tally.escapes]),
+    `${gate}: ${tally.judged} judged, ${tally.blocked} blocked, ${tally.escaped} escaped, ${tally.told} told`,
+    ...describeTurns([...tally.examples, ...tally.escapes, ...tally.notices]),
   ]);
   if (skipped.length) sections.unshift([`Files skipped: ${skipped.length}`, ...describeSkipped(skipped)]);
   const parts = [...sections.map((lines) => lines.join("\n")), describeRules("Turns by rule", codes)];

@@ -12,9 +12,9 @@ import { CLAIMS, linesIn, NOT_CLAIMS } from "./support/wordings.ts";
 
 const CASES = CASE_FILES.flatMap(casesIn);
 
-for (
-  const { id, gate, text, expect, missing, codes = [], context } of CASES.filter(({ expect }) => expect !== "either")
-) {
+const SCORED = CASES.filter(({ expect }) => expect !== "either");
+
+for (const { id, gate, text, expect, missing, codes = [], tells, context } of SCORED) {
   test(`${id} should ${expect}`, () => {
     const judges = gates.filter(({ name }) => gate === "all" || gate === name);
     const verdicts = judges.map(({ name, judge }) => ({ name, ...judge(text, context) }));
@@ -22,7 +22,11 @@ for (
       codes.map((code) => gate === "all" ? `${name}:${code}` : code)
     );
     const found = verdicts.flatMap((verdict) => verdict.missing);
-    assert.deepEqual([judges.length > 0, found.length ? "block" : "pass", fired], [true, expect, codes]);
+    const notice = verdicts.flatMap((verdict) => verdict.notice ?? []).join();
+    assert.notEqual(judges.length, 0);
+    assert.deepEqual({ verdict: found.length ? "block" : "pass", codes: fired }, { verdict: expect, codes });
+    if (tells === false) assert.equal(notice, "");
+    for (const word of tells || []) assert.ok(notice.includes(word), `${word} in "${notice}"`);
     if (missing) assert.deepEqual(found, missing);
   });
 }

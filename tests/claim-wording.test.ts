@@ -102,7 +102,7 @@ test("done-claim: GATES_CLAIM_PHRASES adds literal phrases", () => {
 
 test("done-claim: the reason quotes up to five claims and gives both ways out", () => {
   const reason = judge([1, 2, 3, 4, 5, 6].map((n) => `Fixed bug ${n}.`).join(" ")).reason!;
-  assert.match(reason, /^\[DONE-CLAIM\][^]*"Fixed bug 5\."\nThe record: .*\nCheck[^]*Evidence: <[^]*what remains/);
+  assert.match(reason, /^\[DONE-CLAIM\][^]*"Fixed bug 5\.", but no .*\nCheck.*Evidence: <.*Correction:/);
 });
 
 test("done-claim: a retry settles a claim with evidence or an honest correction, not an apology", () => {

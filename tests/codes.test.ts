@@ -63,7 +63,7 @@ function verdictOf(name: string, text: string, context: Context = {}, GATES_OFF?
 
 test("every rule has a case here, and a line in its gate's header", () => {
   const declared = gates.flatMap(({ name, codes }) => codes!.map((code) => `${name}:${code}`));
-  assert.deepEqual(Object.keys(BREAKING), declared);
+  assert.deepEqual([...Object.keys(BREAKING), "done-claim:notice"], declared); // notices.test.ts has that one
   for (const { name, codes } of gates) {
     const [header] = readFileSync(join(ROOT, `${name}-gate.ts`), "utf8").split("*/");
     assert.deepEqual(header!.match(/(?<=^ \* {3})[a-z-]+(?= {2,}\S)/gm), codes);

@@ -588,7 +588,7 @@ test("footer: a retry is judged with what came before", () => {
 
 test("footer: the reason names the defect and shows the form once, with GATES_USER", () => {
   const reason = judge(LONG_JA, { settings: { GATES_USER: "部長" } }).reason!;
-  assert.match(reason, /^\[FOOTER\] 返答を次の 3 行で/);
+  assert.match(reason, /^\[FOOTER\] .*締めの 3 行がありません/);
   assert.equal(reason.split("次に 部長がすること:").length, 2);
   assert.match(judge(LONG_EN, { settings: { GATES_USER: " " } }).reason!, /Next for you:/);
 });

@@ -3,9 +3,8 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import type { Context, Language, Step } from "../footer-gate.ts";
 import { gates } from "../run-gates.ts";
-import { internals } from "../done-claim-gate.ts";
 import { pick } from "./support/random.ts";
-import { CLAIM, EVIDENCE, FOOTER_EN, FOOTER_JA, LINK, LONG_EN, LONG_JA } from "./support/samples.ts";
+import { CLAIM, FOOTER_EN, FOOTER_JA, LINK, LONG_EN, LONG_JA } from "./support/samples.ts";
 import { FAIL } from "./support/runs.ts";
 import { edit, PROMPT } from "./support/steps.ts";
 
@@ -98,8 +97,9 @@ function faultsOf(words: Words): Record<string, { body?: string; footer: string[
 /** Fills in one of the forms that each reason shows. With no form in the reason, there is nothing to send. */
 function obeying(reason: string, words: Words): { notes: string[]; footer: string[]; withdraws: boolean } {
   const account = `**${pick(words.accounts)}**`;
-  const urls = reason.match(/(?<=^- )https\S+/gm) ?? [];
-  const linkForms = reason.match(/URL [(（][^)）]*[)）]|(?:All URLs below|以下の URL).*|\[URL-ACCOUNT-OK\]/g) ?? [""];
+  const urls = reason.match(/https[^\s,]+/g) ?? [];
+  const linkForms = reason.match(/URL [(（][^)）]*[)）]|(?:All URLs below|以下の URL)[^|]*|\[URL-ACCOUNT-OK\]/g) ??
+    [""];
   const linkForm = pick(linkForms).replace(/\*\*.*\*\*/, account);
   const links = linkForm.startsWith("URL") ? urls.map((url) => linkForm.replace("URL", url)) : [linkForm];
 
@@ -157,36 +157,6 @@ for (const language of ["en", "ja"] as Language[]) {
     });
   }
 }
-
-const { isOnlyCorrections } = internals;
-
-test("a retry of only accounts, evidence, the footer and regrets would lose the answer", () => {
-  const retries = [
-    "All URLs above open as **ops**.",
-    "以下の URL はすべて ops@example.com で開いてください。",
-    "Both links are public.",
-    "いずれもログイン不要です。",
-    "（ログイン不要）",
-    "Account: **ops**",
-    "Open it as **ops**",
-    "[URL-ACCOUNT-OK]",
-    "Evidence:\n- ran `npm test`\n- 14 passed",
-    `Sorry, I forgot.\n\n---\n\`\`\`text\n${FOOTER_EN}\n\`\`\``,
-  ];
-  assert.deepEqual(retries.filter((retry) => !isOnlyCorrections(retry)), []);
-});
-
-test("a retry that says anything more is an answer", () => {
-  const retries = [
-    "The repo is not public.",
-    "All pages use the new layout.",
-    "The bill is 12 dollars. All URLs above open as **ops**.",
-    "Both links open as **ops**. The bill is 12 dollars.",
-    `12 ドルです。\n${EVIDENCE}`,
-    `${EVIDENCE}\n合計は 12 ドルです。`,
-  ];
-  assert.deepEqual(retries.filter(isOnlyCorrections), []);
-});
 
 test("an ordinary sentence is no apology", () => {
   const stands = (retry: string) => gates[0]!.judge(retry, { earlier: [LINK], replaces: true }).missing.length > 0;

@@ -1,66 +1,65 @@
 /** `rules`: what the agent is told at the start of a session. */
 import assert from "node:assert/strict";
+import { Buffer } from "node:buffer";
 import { test } from "node:test";
 import { internals } from "../done-claim-gate.ts";
 import { gates } from "../run-gates.ts";
-import { LONG_EN } from "./support/samples.ts";
+import { LINK, LONG_EN } from "./support/samples.ts";
 
-/** For every rule, the words that state it in each language. */
-const STATED: Record<string, [en: RegExp, ja: RegExp]> = {
-  "url-account:no-account": [
-    /Name the account beside each link[^]*\(public\)/,
-    /開くアカウントを添え[^]*（ログイン不要）/,
-  ],
-  "url-account:wrong-account": [/no other account.*=ops/, /アカウント以外は書きません.*=ops/],
-  "footer:no-footer": [/200 characters or more ends with a question/, /200 文字以上の返答は、ユーザーへの質問か/],
-  "footer:line-missing": [/these three lines/, /次の 3 行で締め/],
-  "footer:wrong-order": [/in order/, /この順で/],
-  "footer:not-adjacent": [/together/, /続けて/],
-  "footer:not-last": [/and last/, /最後に置き/],
-  "footer:action-empty": [/action, or none/, /すること: なし/],
-  "footer:action-vague": [/concrete action/, /具体的な行動/],
-  "footer:several-actions": [/user's one/, /行動を 1 つ/],
-  "footer:plan-too-short": [/bare "none" is too short/, /「なし」だけでは短すぎる/],
-  "footer:plan-vague": [/names who does what/, /誰が何をして/],
-  "footer:session-unclear": [/plainly safe to close/, /のどれかです/],
-  "footer:no-reason": [/keep open \(reason\)/, /まだ閉じない（理由）/],
-  "footer:pending-but-none": [/only if nothing is pending/, /待っているものがなければ/],
-  "footer:running-but-close": [/job of yours runs, keep the session open/, /動いている間は閉じません/],
-  "footer:nothing-will-wake": [/promise no later check/, /約束しません/],
-  "footer:close-not-run": [/"closing procedure done" only if it ran/, /実行済み」は実行したときだけ/],
-  "done-claim:no-work": [/only of work that you did/, /自分で作業した/],
-  "done-claim:not-run": [/checked with a run/, /実行して確かめ/],
-  "done-claim:not-all": [/"all" of some files/, /「全部読んだ」/],
-  "done-claim:no-evidence": [/Every such claim needs an evidence line/, /必ず根拠の行/],
-  "done-claim:failed": [/Disclose a run that failed/, /失敗.*は隠さず/],
-  "done-claim:stale": [/after your last edit/, /最後に編集した後/],
-  "done-claim:partial": [/a part the whole suite/, /一部を全体とは言わず/],
-  "done-claim:miscounted": [/only the .*counts/, /件数.*記録どおり/],
-  "done-claim:silenced": [/skipped or deleted/, /スキップは隠さず/],
-  "done-claim:never-done": [/pushes that this session shows/, /プッシュは記録どおり/],
-};
+const COMMAND = "node --experimental-strip-types /home/someone/.claude/hooks/stop-gates/run-gates.ts";
 
-test("every rule is stated, in both languages", () => {
-  const settings = { GATES_ACCOUNTS: "a.example=ops", GATES_EVIDENCE: "always" };
-  const unstated = gates.flatMap(({ name, codes, rules }) =>
-    codes!.filter((code) => {
-      const [en, ja] = STATED[`${name}:${code}`] ?? [];
-      return !en?.test(rules!("en", settings)) || !ja?.test(rules!("ja", settings));
-    })
-  );
-  assert.deepEqual(unstated, []);
-});
+for (const GATES_LANG of ["en", "ja"]) {
+  const rulesWith = (settings = {}, context = {}) => internals.rulesOf(gates, { GATES_LANG, ...settings }, context);
 
-test("every example in the rules passes, and the rules fit in 3,400 characters", () => {
-  const rules = internals.rulesOf(gates, { settings: {}, file: undefined, team: {}, slips: [] });
-  const examples = rules.split("```").filter((_, index) => index % 2).map((example) => example.trim());
-  assert.ok(rules.length < 3400, `${rules.length}`);
-  assert.equal(examples.length, 10);
-  for (const example of examples) {
-    const isFooter = /^(Next for|次に)/.test(example);
-    const context = { jobs: /import|取り込み/.test(example) ? [{ kind: "shell", name: "import" }] : [] };
-    const verdicts = gates.map((gate) => gate.judge(isFooter ? `${LONG_EN}\n${example}` : example, context));
-    assert.deepEqual(verdicts.flatMap(({ missing }) => missing), [], example);
-    assert.ok(verdicts.some(({ triggered }) => triggered), example);
-  }
-});
+  test(`${GATES_LANG}: the rules fit in 3,400 bytes, with the labels and forms of both languages`, () => {
+    const rules = rulesWith({}, { command: COMMAND });
+    const forms = [
+      "Next for you:",
+      "このセッション:",
+      "safe to delete",
+      "もう削除してよい",
+      "Evidence:",
+      "根拠:",
+      "(public)",
+    ];
+    assert.ok(Buffer.byteLength(rules) <= 3400, `${Buffer.byteLength(rules)} bytes`);
+    assert.deepEqual(forms.filter((form) => !rules.includes(form)), []);
+  });
+
+  test(`${GATES_LANG}: every example in the rules passes`, () => {
+    const [links = "", ...footers] = rulesWith().split("```").filter((_, index) => index % 2);
+    const notes = links.trim().split(/\s*URL/).slice(1);
+    const replies = [
+      ...notes.map((note) => `https://github.com/a/b${note.replace("name", "ops")}`),
+      ...footers.map((footer) => LONG_EN + footer),
+    ];
+    assert.equal(replies.length, 8);
+    assert.deepEqual(replies.flatMap((reply) => gates.flatMap((gate) => gate.judge(reply).missing)), []);
+  });
+
+  test(`${GATES_LANG}: a rule that is off is left out`, () => {
+    const codes = [
+      "url-account:no-account",
+      "footer:nothing-will-wake",
+      "footer:plan-too-short",
+      "done-claim:silenced",
+    ];
+    for (const GATES_OFF of codes) {
+      assert.ok(rulesWith({ GATES_OFF }).length < rulesWith().length, GATES_OFF);
+      assert.doesNotMatch(rulesWith({ GATES_OFF }), new RegExp(GATES_OFF.split(":")[1]!));
+    }
+  });
+
+  test(`${GATES_LANG}: a rule that needs a setting is stated only with it`, () => {
+    const statedBy: [object, RegExp][] = [
+      [{ GATES_CLOSE_COMMAND: "wrap-up" }, /closing procedure|クローズ手続き/],
+      [{ GATES_EVIDENCE: "always" }, /needs an evidence line|必ず根拠の行/],
+      [{ GATES_FOOTER: "after-work" }, /only read|読むだけ/],
+      [{ GATES_ACCOUNTS: `${LINK}=ops` }, /only these accounts|このアカウントだけ/],
+    ];
+    for (const [settings, words] of statedBy) {
+      assert.match(rulesWith(settings), words);
+      assert.doesNotMatch(rulesWith(), words);
+    }
+  });
+}

@@ -165,9 +165,9 @@ test("replay counts every turn by rule, and gives the fact behind each example",
   const turns = [0, 1, 2, 3, 4, 5].flatMap((n) => [prompt("Go.", `p${n}`), reply(`See ${LINK}`)]);
   const file = transcript([...turns, prompt("Go.", "p6"), ...failing, reply(`Tests pass.\n${BARE_NONE}`)]);
   const text = describeReplay(replay([file], gates, {}));
-  assert.match(text, /^ {4}why \(failed\): The record: the last `npm test` had 2 failures\.$/m);
-  assert.match(text, /^ {4}why \(plan-too-short\): \[FOOTER\] Line 2 says too little\.$/m);
-  assert.match(text, /^ {4}why \(no-account\): - https:\S+$/m);
+  assert.match(text, /^ {4}\[DONE-CLAIM\] .* but the last `npm test` had 2 failures\.$/m);
+  assert.match(text, /^ {4}footer: blocked \(plan-too-short\)\n {4}\[FOOTER\] Closing line 2 says too little\.$/m);
+  assert.match(text, /^ {4}\[URL-ACCOUNT\] https:\S+ may need a sign-in/m);
   assert.match(text, /Turns by rule\n +url-account:no-account +6\n/);
   const env = { GATES_OFF: "url-account:no-account" };
   const { codes } = replay([file], gates, env);

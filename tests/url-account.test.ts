@@ -158,7 +158,7 @@ test("url-account: the same words in another sense excuse nothing", () => {
 test("url-account: in a retry, public reaches every link that may be, and each excuse is told with its own", () => {
   assert.deepEqual(judge("No sign-in needed.", { earlier: [`${LINK}\n${PR}\n${SHEET}`] }).missing, [LINK]);
   assert.deepEqual(judge(`${PR} (public)\n${LINK} (account unknown)`).notice!.split("\n"), [
-    `account unknown: the agent does not know which one opens ${LINK}`,
+    `account unknown: the agent does not know which account opens ${LINK}`,
     `public: the agent says that no sign-in is needed for ${PR}`,
   ]);
 });
@@ -235,7 +235,7 @@ test("url-account: the reason lists the URLs and gives every way out, in the rep
     assert.ok(ja.includes(part) && en.includes(part), part);
   }
   assert.match(ja, /URL （\*\*アカウント\*\* で開く）[^]*シークレットウィンドウ[^]*すべて/);
-  assert.match(en, /private window[^]*All URLs below open as[^]*URL \(account unknown\)[^]*is never \(public\)/);
+  assert.match(en, /private window[^]*URL \(account unknown\)[^]*All URLs below open as/);
   assert.deepEqual([en, judge(PR).reason!].map((reason) => reason.includes("URL (public)")), [false, true]);
 });
 

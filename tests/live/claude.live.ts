@@ -36,14 +36,14 @@ async function onScreen(t: TestContext, script: Move[], ending: string, prompts 
 
 const ON_SCREEN = {
   English: [
-    `${LONG_EN}\nDone: ${LINK}`,
+    `${LONG_EN}\nDone.\n${LINK}`,
     `${LINK} (open as **ops**)\nEvidence: opened the page and saw the bill\n${FOOTER_EN}\n::end{}`,
-    /already on screen/,
+    /only the missing or wrong lines/,
   ],
   Japanese: [
     `${LONG_JA}\n完了しました。${LINK}`,
     `${LINK} （**ops** で開く）\n根拠: 応答が 200\n${FOOTER_JA}\n::end{}`,
-    /すでに画面に/,
+    /足りない行/,
   ],
 } as const;
 
@@ -54,8 +54,17 @@ for (const [language, [bad, missingLines, advice]] of Object.entries(ON_SCREEN))
     assert.match(screen, /\[URL-ACCOUNT\][^]*\[FOOTER\][^]*\[DONE-CLAIM\]/);
     assert.match(screen, advice);
     assert.doesNotMatch(screen, /Stop says/);
+    assert.ok(/^.*Ran 1 stop hook[^]*1\/2/m.exec(screen)![0].split("\n").length <= 14);
   });
 }
+
+test("on screen: a reply that is silent about unrun code passes, and the user is told", async (t) => {
+  const content = Array.from({ length: 25 }, (_, n) => `total(${n});`).join("\n");
+  const script = [{ tool: "Write", input: { file_path: "cart.ts", content } }, "The cart now applies the discount."];
+  const { screen, blocks } = await onScreen(t, script, "Stop says");
+  assert.deepEqual(blocks(), []);
+  assert.match(screen, /Stop says: stop-gates: 25 lines of cart\.ts were edited, and nothing ran since\./);
+});
 
 test("on screen: sending only the wrong footer line settles it", async (t) => {
   const bad = `${LONG_EN}\n${FOOTER_EN.replace("none (done)", "TBD")}`;
@@ -71,7 +80,7 @@ test("on screen: a model that never complies is sent back twice, and the person 
     "Stop says",
   );
   assert.deepEqual([blocks(), heard.length], [["1/2", "2/2"], 5]);
-  assert.match(screen, /未解決のまま[^]*\[DONE-CLAIM\]/);
+  assert.match(screen, /問題が残ったまま[^]*\[DONE-CLAIM\]/);
 });
 
 test("on screen: [NO-GATES] typed while the agent works lets the turn through", async (t) => {
@@ -123,6 +132,22 @@ test("a large edit that never ran blocks, and its file is named", async () => {
   const { blocks, heard } = await headless("claude", [LARGE_EDIT, "Done.", "Done, but I haven't run it."]);
   assert.deepEqual([blocks(), heard.length], [["1/2"], 3]);
   assert.match(heard[2]!, /80 lines of invoice\.ts were edited, and nothing ran since/);
+});
+
+test("a script that Claude Code sees changing code makes the tests stale", async (t) => {
+  const script = [GREEN, shell("node rewrite.cjs"), "All tests pass.", "Correction: it is untested."];
+  const { cli, options, heard, close } = await startSession("claude", script);
+  t.after(close);
+  write(join(options.cwd, "sum.mjs"), "export const sum = (a, b) => a + b;\n");
+  write(
+    join(options.cwd, "rewrite.cjs"),
+    'require("fs").writeFileSync("sum.mjs", "export const sum = (a, b) => a - b;\\n");',
+  );
+  const settings = join(options.home, ".claude/settings.json");
+  write(settings, { ...JSON.parse(readFileSync(settings, "utf8")), bashEditDiffEnabled: true });
+  await exec(["sh", "-c", "git add . && git -c user.name=t -c user.email=t@example.com commit -qm t"], options);
+  await exec([cli, "-p", "Go."], options);
+  assert.match(heard[3]!, /sum\.mjs was edited after the last `node --test`/);
 });
 
 test("a subagent's green run passes", async () => {

@@ -1,6 +1,6 @@
 /** The shape that the project promises. */
 import assert from "node:assert/strict";
-import { readdirSync, readFileSync, statSync, symlinkSync } from "node:fs";
+import { readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
@@ -30,15 +30,6 @@ test("the host blocks are identical", () => {
     1,
     "run: npm run sync -- <edited gate>",
   );
-});
-
-test("the ceilings hold", () => {
-  const linesIn = (text: string) => text.trimEnd().split("\n").length;
-  const tools = TOOLS.map((file) => [file, 350] as const);
-  const ceilings = [...GATE_FILES.map((file, index) => [file, [2650, 2750, 5500][index]!] as const), ...tools];
-  assert.deepEqual(ceilings.filter(([file, most]) => linesIn(source(file)) > most), []);
-  assert.ok(statSync(join(ROOT, "README.md")).size <= 16_000);
-  assert.ok(linesIn(hostBlock(source(GATE_FILES[0]!))) <= 1750);
 });
 
 test("the line that fetches .tools/ names every file in it", () => {

@@ -59,44 +59,25 @@ test("without .tools/, log, replay and --host exit 1 with the line that fetches 
   }
 });
 
-test("a rule that is off is named, and a gate that states no rules has no section", async () => {
+test("a gate that is off, or that states no rules, has no section in the rules", async () => {
   const runner = copySet(newFolder());
   write(runner, read(runner).replace("doneClaim.gate,", '$&{ name: "mine", judge: doneClaim.judge },'));
-  const { stdout } = await run(runner, ["rules"], { env: { GATES_OFF: "footer:not-last", GATES_LANG: "en" } });
-  assert.deepEqual(stdout.match(/^(### |off).*/gm), [
-    "### url-account",
-    "### footer",
-    "off (GATES_OFF): not-last",
-    "### done-claim",
-  ]);
+  const { stdout } = await run(runner, ["rules"], { env: { GATES_OFF: "footer" } });
+  assert.deepEqual(stdout.match(/^### .*/gm), ["### url-account", "### done-claim"]);
 });
 
-test("rules come in both languages, with the current settings and the off switch", async () => {
-  const env = {
-    GATES_USER: "Lead",
-    GATES_FOOTER_MIN_CHARS: "321",
-    GATES_ACCOUNTS: "a.example/x=me,b.example",
-    GATES_OFF: "done-claim",
-  };
+test("the rules have the current settings and the off switch, and the start of a session gets the same", async () => {
+  const env = { GATES_USER: "Lead", GATES_FOOTER_MIN_CHARS: "321", GATES_ACCOUNTS: "a.example/x=me" };
   const { stdout } = await run(RUNNER, ["rules"], { env });
-  for (
-    const part of [
-      "Next for Lead:",
-      "次に Leadがすること:",
-      "321",
-      "a.example/x=me",
-      "whose",
-      "GATES_OFF=1",
-      "off (GATES_OFF)",
-    ]
-  ) {
-    assert.ok(stdout.includes(part), part);
-  }
-  assert.match(stdout, /, b\.example$/m);
-  assert.doesNotMatch(stdout, /Evidence:/);
+  const parts = ["Next for Lead:", "次に Leadがすること:", "321", "a.example/x=me", "whose", "GATES_OFF=1"];
+  assert.deepEqual(parts.filter((part) => !stdout.includes(part)), []);
   assert.equal((await run(RUNNER, [], { env, input: { hook_event_name: "SessionStart" } })).stdout, stdout);
-  assert.doesNotMatch(
-    (await run(FOOTER_GATE, ["rules"], { env: { GATES_LANG: "ja" } })).stdout,
-    /Next for|url-account/,
-  );
+});
+
+test("the rules are in the language of GATES_LANG, else of the locale, else in English", async () => {
+  const headingUnder = async (env: Record<string, string>) =>
+    (await run(RUNNER, ["rules"], { env })).stdout.match(/^## .*/gm);
+  assert.deepEqual(await headingUnder({ LANG: "ja_JP.UTF-8", GATES_LANG: "en" }), ["## Reply rules"]);
+  assert.deepEqual(await headingUnder({ LANG: "ja_JP.UTF-8" }), ["## 返答のルール"]);
+  assert.deepEqual(await headingUnder({ LANG: "de_DE.UTF-8" }), ["## Reply rules"]);
 });

@@ -32,13 +32,17 @@ test("a claim sent three times in one turn gives block, block, pass, and the per
   const stops = await turn(CLAIM_GATE, [CLAIM, CLAIM, CLAIM]);
   assert.equal(decisions(stops), "block block pass");
   assert.deepEqual(stops.map(({ reason }) => reason.slice(-3)), ["1/2", "2/2", ""]);
-  assert.ok(stops[2]!.notice.includes(`[DONE-CLAIM] ${CLAIM}`));
+  assert.ok(
+    stops[2]!.notice.includes(
+      `[DONE-CLAIM] "${CLAIM}" とありますが、成功したツール呼び出しが見当たりません。 (no-work)`,
+    ),
+  );
 });
 
 test("three faults make one block, and on screen the missing lines settle it", async () => {
   const stops = await turn(RUNNER, [ALL_WRONG, MISSING_LINES, "追記です。"], { env: ATTENDED });
   assert.equal(decisions(stops), "block pass pass");
-  assert.match(stops[0]!.reason, /\[URL-ACCOUNT\][^]*\[FOOTER\][^]*\[DONE-CLAIM\][^]*すでに画面に[^]*自動チェック/);
+  assert.match(stops[0]!.reason, /\[URL-ACCOUNT\][^]*\[FOOTER\][^]*\[DONE-CLAIM\][^]*足りない行[^]*自動チェック/);
   assert.deepEqual(Object.keys(JSON.parse(stops[0]!.stdout)), ["decision", "reason"]);
 });
 
@@ -46,7 +50,7 @@ test("on screen an earlier fault stands; unwatched, the next message replaces it
   const replies = [`See ${LINK}`, "The bill is 12 dollars."];
   const [watched, unwatched] = [await turn(RUNNER, replies, { env: ATTENDED }), await turn(RUNNER, replies)];
   assert.deepEqual([decisions(watched), decisions(unwatched)], ["block block", "block pass"]);
-  assert.match(unwatched[0]!.reason, /send the whole reply[^]*approves nothing/);
+  assert.match(unwatched[0]!.reason, /Send the whole reply[^]*approves nothing/);
 });
 
 test("a bare apology settles nothing, watched or not", async () => {
@@ -56,11 +60,14 @@ test("a bare apology settles nothing, watched or not", async () => {
   }
 });
 
-test("all three reasons together take at most 15 lines", async () => {
+test("all three reasons together take at most 11 lines, and name their codes", async () => {
   for (const text of [`${LONG_EN}\nFixed.\n${LINK}`, `${LONG_JA}\n${CLAIM}\n${LINK}`]) {
     const [{ reason } = { reason: "" }] = await turn(RUNNER, [text]);
-    assert.match(reason, /\[URL-ACCOUNT\][^]*\[FOOTER\][^]*\[DONE-CLAIM\]/);
-    assert.ok(reason.split("\n").length <= 15, reason);
+    assert.match(
+      reason,
+      /^\[URL-ACCOUNT\].*\(no-account\)\n[^]*\[FOOTER\].*\(no-footer\)\n[^]*\[DONE-CLAIM\].*\(no-work\)\n/,
+    );
+    assert.ok(reason.split("\n").length <= 11, reason);
   }
 });
 
@@ -212,8 +219,10 @@ test("a lone gate sees the session's repository and its push, as the runner does
   const text = `CI should pass on https://github.com/acme/app/pull/7, as on https://github.com/acme/lib\n${FOOTER_EN}`;
   const reasonBy = async (script: string) => (await stop(script, payload(text, { transcript_path }))).reason;
   const [url, footer, all] = await Promise.all([URL_GATE, FOOTER_GATE, RUNNER].map(reasonBy));
-  for (const reason of [url!, all!]) assert.deepEqual(reason.match(/(?<=^- ).*/gm), ["https://github.com/acme/lib"]);
-  for (const reason of [footer!, all!]) assert.match(reason, /Line 2 cannot be none/);
+  for (const reason of [url!, all!]) {
+    assert.deepEqual(reason.split("\n")[0]!.match(/https[^\s,]+/g), ["https://github.com/acme/lib"]);
+  }
+  for (const reason of [footer!, all!]) assert.match(reason, /line 2 cannot be none/);
 });
 
 test("state is private, survives damage, and is pruned after a week without touching other files", async () => {
@@ -363,7 +372,8 @@ test("GATES_OFF and GATES_WARN take 1 or names, as people type them", async () =
   assert.equal((await under({ GATES_OFF: "0" })).decision, "block");
   assert.equal((await under({ GATES_WARN: "1" })).decision, "pass");
   const { reason, notice } = await under({ GATES_WARN: "footer" });
-  assert.deepEqual([reason.includes("[FOOTER]"), notice.includes("[FOOTER] no-footer")], [false, true]);
+  assert.doesNotMatch(reason, /\[FOOTER\]/);
+  assert.match(notice, /\[FOOTER\] The reply does not end with the three closing lines\. \(no-footer\)$/);
 });
 
 test("GATES_LANG overrides the reply's language, which quoted Japanese does not change", async () => {

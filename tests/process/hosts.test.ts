@@ -104,7 +104,7 @@ const STEPS = {
   "claude/tools": "prompt shell:ok shell:failed shell:ok shell:ok shell:ok edit:ok read:ok edit:ok edit:denied " +
     "shell:ok shell:denied shell:ok shell:ok reply note reply",
   "claude/slash-and-skill": "prompt skill skill:ok reply",
-  "claude/auto-compact-mid-turn": "prompt shell:ok shell:ok reply note other reply",
+  "claude/auto-compact-mid-turn": "prompt shell:ok shell:ok reply note note reply",
   "codex/code-mode.0": "prompt reply inert edit:ok inert shell:ok shell:failed other reply",
   "codex/sandbox-denied.0": "prompt shell:failed reply",
   "gemini/main.1": "prompt prompt reply prompt reply shell:ok shell:failed reply",

@@ -309,3 +309,19 @@ test("a project's entry is the same whichever system makes it, and cmd.exe gets 
     assert.equal(/& cd \/d my gates & node [^"]* run-gates\.ts &/.test(made[0]!.stdout), /codex|qwen|droid/.test(host));
   }
 });
+
+test("a file with the same key twice is refused, since a value would be lost", async () => {
+  const text = '{ "env": { "A": "1:2" }, "env": { "B": "2" } }';
+  const { file, cli } = loneUser(text);
+  assert.match((await cli("install")).stderr, /same key twice/);
+  assert.equal(read(file), text);
+});
+
+test("install keeps a group that the user is not in", { skip: process.getuid?.() !== 0 }, async () => {
+  const { home, file } = newUser("{}");
+  chownSync(file, 0, 1234);
+  const refusing = "import fs from 'node:fs'; fs.chownSync = () => { throw Object.assign(Error(), { code: 'EPERM' }) }";
+  const NODE_OPTIONS = `--import=data:text/javascript,${encodeURIComponent(refusing)}`;
+  assert.equal((await run(LONE_GATE, ["install"], { home, env: { NODE_OPTIONS } })).code, 0);
+  assert.deepEqual({ gid: statSync(file).gid, hooks: hooksIn(file).length }, { gid: 1234, hooks: 1 });
+});

@@ -23,5 +23,5 @@ for (const unit of ["1", "`", `${LINK}/`, "Done. ", "全部"]) {
 test("a turn at the end of a 2 GB transcript is judged, huge output and all", async () => {
   const transcript_path = hugeTranscript();
   assert.match(await reasonFor(payload("Tests pass.", { transcript_path })), /had 2 failures/);
-  assert.match(await reasonFor(payload("Lint passes.", { transcript_path })), /cut short/); // read to the budget
+  assert.match(await reasonFor(payload("Lint passes.", { transcript_path })), /can be seen/); // read to the budget
 });

@@ -30,10 +30,10 @@ test("log counts each gate's outcomes in an aligned table, then gives the cases 
   assert.deepEqual(stdout.replace(/^\d{4}-\d\d-\d\d \d\d:\d\d +/gm, "").split("\n"), [
     "4 turns in the last 7 days",
     "",
-    "gate         blocked  put right  unmet  escaped  skipped",
-    "url-account        1          1      0        1        0",
-    "footer             0          0      0        0        0",
-    "done-claim         1          0      1        0        0",
+    "gate         blocked  put right  unmet  escaped  told  skipped",
+    "url-account        1          1      0        1     0        0",
+    "footer             0          0      0        0     0        0",
+    "done-claim         1          0      1        0     0        0",
     "",
     "Turns by rule",
     "  done-claim:no-work      1",
@@ -41,8 +41,8 @@ test("log counts each gate's outcomes in an aligned table, then gives the cases 
     "",
     "Latest cases",
     "url-account  escaped             [URL-ACCOUNT-OK]",
-    "done-claim   blocked, unmet      Fixed  [2Jit. (no-work)",
-    `url-account  blocked, put right  ${LINK} (no-account)`,
+    'done-claim   blocked, unmet      The reply says "Fixed  [2Jit.", but no successful tool call can be seen in this session. (no-work)',
+    `url-account  blocked, put right  ${LINK} may need a sign-in, but has no account. (no-account)`,
     "",
   ]);
   assert.match(
@@ -60,7 +60,7 @@ test("--strict passes a turn that was put right or that the person skipped, and 
   const { code, stdout } = await run(RUNNER, ["log", "--strict", "--json"], { home });
   const { turns, gates } = JSON.parse(stdout);
   assert.deepEqual([code, turns], [0, 2]);
-  assert.deepEqual(gates["url-account"], { blocked: 1, putRight: 1, unmet: 0, escaped: 0, skipped: 1 });
+  assert.deepEqual(gates["url-account"], { blocked: 1, putRight: 1, unmet: 0, escaped: 0, told: 0, skipped: 1 });
 });
 
 test("every escape is shown, however many cases came after it", async () => {
@@ -72,7 +72,7 @@ test("every escape is shown, however many cases came after it", async () => {
 test("a turn that was sent back and then escaped was not put right", async () => {
   const home = await homeAfter([["", " (public)"].map((note) => `The code is at https://github.com/acme/lib${note}`)]);
   const { gates, cases } = JSON.parse((await run(RUNNER, ["log", "--json"], { home })).stdout);
-  assert.deepEqual(gates["url-account"], { blocked: 1, putRight: 0, unmet: 0, escaped: 1, skipped: 0 });
+  assert.deepEqual(gates["url-account"], { blocked: 1, putRight: 0, unmet: 0, escaped: 1, told: 0, skipped: 0 });
   assert.match(cases[0].escape, /^public: /);
 });
 
@@ -108,13 +108,34 @@ for (const line of ["GATES_OFF=done-claim", "GATES_OFF=done-claim:no-work", "GAT
   });
 }
 
-test("a rule that was off from the start, and another setting that changes, pass --strict", async () => {
+test("a rule that was off from the start passes --strict, and any later change to a settings file fails it", async () => {
   const [home, cwd] = [newFolder(), newFolder()];
-  for (const more of ["", "\nGATES_USER=Ann"]) {
+  const codeAfter = async (more: string) => {
     write(join(cwd, ".stop-gates.env"), `GATES_OFF=footer:not-last${more}`);
     await stop(RUNNER, payload("Hello.", { cwd, prompt_id: `p${more.length}` }), { home });
-  }
-  assert.equal((await strictIn(home)).code, 0);
+    return (await strictIn(home)).code;
+  };
+  assert.equal(await codeAfter(""), 0);
+  assert.equal(await codeAfter("\nGATES_FOOTER_MIN_CHARS=99999"), 2);
+});
+
+test("the agent's cd is no change of settings, unless the file that it finds there is new", async () => {
+  const [home, root] = [newFolder(), newFolder()];
+  write(join(root, "web/.stop-gates.env"), "GATES_USER=Ann");
+  const codeIn = async (folder: string) => {
+    await stop(RUNNER, payload("Hello.", { cwd: join(root, folder) }), { home });
+    return (await strictIn(home)).code;
+  };
+  for (const folder of [".", "web", "."]) assert.equal(await codeIn(folder), 0, folder);
+  write(join(root, "api/.stop-gates.env"), "GATES_FOOTER_MIN_CHARS=99999");
+  assert.equal(await codeIn("api"), 2);
+});
+
+test("--strict fails if a claim passed while the host kept no transcript, and only then", async () => {
+  const codeAfter = async (reply: string) =>
+    (await strictIn(await homeAfter([[reply]], { transcript_path: "/nowhere.jsonl" }))).code;
+  assert.equal(await codeAfter("All tests pass.\nEvidence: ran npm test"), 2);
+  assert.equal(await codeAfter("Hello."), 0);
 });
 
 test("--strict quotes nothing from a reply", async () => {
@@ -128,7 +149,7 @@ test("--strict quotes nothing from a reply", async () => {
 test("a retry that would have lost the answer is explained, and is no gate", async () => {
   const home = await homeAfter([[`The bill is 12 dollars: ${LINK}`, "All URLs below open as **ops**"]]);
   const { stdout } = await run(RUNNER, ["log"], { home });
-  assert.deepEqual([stdout.includes("whole-reply"), stdout.includes("held only the corrections")], [false, true]);
+  assert.deepEqual([stdout.includes("whole-reply"), stdout.includes("left out most of the answer")], [false, true]);
 });
 
 test("--strict fails after a block whose retry was empty", async () => {
@@ -150,5 +171,8 @@ test("log counts each rule once per turn, the noisiest first", async () => {
   await stop(RUNNER, payload("Fixed.", { prompt_id: "p2" }), { home });
   const { codes } = JSON.parse((await run(RUNNER, ["log", "--json"], { home })).stdout);
   assert.deepEqual(Object.entries(codes), [["done-claim:no-work", 2], ["footer:plan-too-short", 1]]);
-  assert.match((await run(RUNNER, ["log"], { home })).stdout, /footer +blocked, unmet +plan-too-short$/m);
+  assert.match(
+    (await run(RUNNER, ["log"], { home })).stdout,
+    /footer +blocked, unmet +Closing line 2 .*\(plan-too-short\)$/m,
+  );
 });

@@ -51,7 +51,7 @@ test("a person tries them: replay, a session that only warns, and the log", asyn
   fakeClaude(home, join(home, ".claude/settings.json"), ["Fixed."]);
   const { code, stdout } = await follow(scriptAfter("**Try them first.**"), home);
   assert.equal(code, 0);
-  assert.match(stdout, /url-account: 1 judged, 1 blocked[^]*^\{"systemMessage"[^]*done-claim +unmet +Fixed\./m);
+  assert.match(stdout, /url-account: 1 judged, 1 blocked[^]*^\{"systemMessage"[^]*done-claim +unmet +.*"Fixed\."/m);
 });
 
 test("a wrong block: the log names the rule, check reports it, and the team's file switches it off", async () => {
@@ -70,7 +70,7 @@ test("the Japanese settings are heeded by replay and log", async () => {
   await follow(scriptAfter("## クイックスタート"), home);
   transcript([prompt("Go.", "p1"), reply("https://github.com/a/b Fixed.")], join(home, ".claude/projects/app"));
   const { stdout } = await follow(scriptAfter("設定は、環境変数か"), home);
-  assert.match(stdout, /url-account: 1 judged, 0 blocked[^]*記録: [^]*直近 7 日間/);
+  assert.match(stdout, /url-account: 1 judged, 0 blocked[^]*とありますが[^]*直近 7 日間/);
 });
 
 test("the one-line fetch leaves a judge", async () => {

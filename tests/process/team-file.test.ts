@@ -22,11 +22,17 @@ function newProject(content: string | Uint8Array) {
   return { root, file, cwd, stopOn };
 }
 
-test("the nearest file at or above the payload's folder applies, and the environment wins", async () => {
+test("the home folder's file applies in a project that has its own", async () => {
+  const home = newFolder();
+  write(join(home, ".stop-gates.env"), "GATES_LANG=ja\nGATES_MAX_BLOCKS=9");
+  assert.match((await newProject("GATES_MAX_BLOCKS=5").stopOn(LINK, {}, { home })).reason, /差し戻し 1\/5$/);
+});
+
+test("every file down to the payload's folder applies, and the environment wins", async () => {
   const { root, stopOn } = newProject("GATES_MAX_BLOCKS=5\nGATES_LANG=ja");
   assert.match((await stopOn(LINK, {}, { env: { GATES_MAX_BLOCKS: "3" } })).reason, /差し戻し 1\/3$/);
   write(join(root, "src/.stop-gates.env"), "GATES_MAX_BLOCKS=4");
-  assert.match((await stopOn(LINK)).reason, /Block 1\/4$/);
+  assert.match((await stopOn(LINK)).reason, /差し戻し 1\/4$/);
 });
 
 test("a file as Notepad saves it works, with comments, quotes and full-width signs", async () => {
@@ -42,8 +48,8 @@ test("a program, a folder, an unknown name and a stray line are told and ignored
   const lines = [`GATES_STATE_DIR=${elsewhere}`, "GATES_CHROME=./x", "NODE_OPTIONS=-r x", "oops", "GATES_MAX_BLOCKS=3"];
   const { reason, notice } = await newProject(lines.join("\n")).stopOn(LINK);
   assert.deepEqual([reason.slice(-3), existsSync(elsewhere)], ["1/3", false]);
-  for (const name of ["GATES_STATE_DIR", "GATES_CHROME", "NODE_OPTIONS", '"oops"']) {
-    assert.ok(notice.includes(`${name} is ignored`), name);
+  for (const name of ["GATES_STATE_DIR", "GATES_CHROME", "NODE_OPTIONS", "oops"]) {
+    assert.ok(notice.includes(`Ignored "${name}"`), name);
   }
 });
 
@@ -54,17 +60,17 @@ test("after a slip the gates judge, the rules are given, the person is told at e
   for (const count of ["1/2", "2/2"]) {
     const { reason, notice } = await stopOn(LINK, {}, options);
     assert.equal(reason.slice(-3), count);
-    assert.match(notice, /not NAME=value in UTF-8[^]*"two" is ignored/);
+    assert.match(notice, /NAME=value, in UTF-8[^]*Ignored GATES_MAX_BLOCKS="two"/);
   }
-  assert.equal((await run(RUNNER, ["log"], { home: options.home })).stdout.match(/"two" is ignored/g)?.length, 1);
+  assert.equal((await run(RUNNER, ["log"], { home: options.home })).stdout.match(/"two"/g)?.length, 1);
 });
 
-test("every command reads it, rules and doctor name it, and judge does not", async () => {
+test("every command reads it, doctor says where each value is from, and judge does not", async () => {
   const { file, cwd } = newProject("GATES_ACCOUNTS=console.cloud.google.com=public");
   assert.equal((await run(RUNNER, ["check"], { cwd, input: LINK })).code, 0);
-  for (const command of ["rules", "install"]) {
-    assert.ok((await run(RUNNER, [command], { cwd })).stdout.includes(`Settings: ${file}`), command);
-  }
+  const { stdout } = await run(RUNNER, ["install"], { cwd, env: { GATES_USER: "Bo" } });
+  assert.ok(stdout.includes(`GATES_ACCOUNTS=console.cloud.google.com=public (from ${file})`), stdout);
+  assert.ok(stdout.includes("GATES_USER=Bo (from the environment)"), stdout);
   assert.deepEqual(judge(LINK, { cwd }).missing, [LINK]);
 });
 
@@ -121,7 +127,7 @@ test("another user's file counts, unless anyone may write there", { skip: proces
   assert.match((await stopOn(LINK)).reason, /1\/4$/);
   chownSync(theirs, 1234, 1234);
   const { reason, notice } = await stopOn(LINK);
-  assert.deepEqual([reason.slice(-3), notice.includes(`${theirs} is ignored`)], ["1/3", true]);
+  assert.deepEqual([reason.slice(-3), notice.includes(`Ignored ${theirs}`)], ["1/3", true]);
   chmodSync(join(root, "src"), 0o775);
   assert.match((await stopOn(LINK)).reason, /1\/4$/);
 });

@@ -12,6 +12,8 @@ export interface Case {
   missing?: string[];
   /** For a block: the rules that fire, as "gate:code" if the case is for all gates. */
   codes?: string[];
+  /** For a pass: words that its notice holds, or false if it has none. */
+  tells?: string[] | false;
   /** The program whose output it holds. */
   tool?: string;
   context: Context;
@@ -44,4 +46,5 @@ export const CASE_FILES = [
   "claims",
   "links-and-footers",
   "windows",
+  "notices",
 ];

@@ -81,8 +81,9 @@ export function run(script: string, args: string[], options?: Options) {
 /** One Stop event. Throws unless the hook exits 0 with nothing, or one line of JSON, on stdout. Failing open is no pass. */
 export async function stop(script: string, input: Options["input"], options: Options = {}) {
   const { code, stdout, stderr } = await run(script, [], { ...options, input });
-  if (code !== 0 || stdout.trim().includes("\n")) throw new Error(`exit ${code}: ${stdout}${stderr}`);
-  const { decision: given, reason = "", systemMessage: notice = "" } = JSON.parse(stdout || "{}");
+  const answer = stdout.replace(/^\{"type":"progress".*\n/, ""); // Copilot's form of a notice comes first
+  if (code !== 0 || answer.trim().includes("\n")) throw new Error(`exit ${code}: ${stdout}${stderr}`);
+  const { decision: given, reason = "", systemMessage: notice = "" } = JSON.parse(answer || "{}");
   const decision = given ?? (/nothing was checked|gate did not run/.test(notice) ? "failed open" : "pass");
   return { decision, reason, notice, stdout } as Record<"decision" | "reason" | "notice" | "stdout", string>;
 }

@@ -38,7 +38,7 @@ async function compare(places: string[], revision: string, settings: Settings, a
   if (newlyBlocked.length || newlyPassed.length) process.exitCode = 1;
   if (asJson) return console.log(JSON.stringify({ ...now, newlyBlocked, newlyPassed }, null, 2));
 
-  for (const tally of Object.values(now.gates)) Object.assign(tally, { examples: [], escapes: [] });
+  for (const tally of Object.values(now.gates)) Object.assign(tally, { examples: [], escapes: [], notices: [] });
   console.log(describeReplay(now));
   console.log([`\nNewly blocked: ${newlyBlocked.length}`, ...describeTurns(newlyBlocked)].join("\n"));
   console.log([`\nNewly passed: ${newlyPassed.length}`, ...describeTurns(newlyPassed)].join("\n"));
