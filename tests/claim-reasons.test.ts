@@ -15,7 +15,7 @@ const FACTS: [string, Step[], string, string][] = [
     "invoice.ts を 80 行編集",
   ],
   ["Fixed.", [edit("/app/a b.ts", 1)], "1 line of a b.ts was edited", "a b.ts を 1 行編集"],
-  ["Done.", [edit("b.ts", 2), edit()], "a.ts, b.ts was edited, and nothing", "a.ts, b.ts を編集した後"],
+  ["Done.", [edit("b.ts", 2), edit()], "code in a.ts, b.ts was edited, and nothing", "a.ts, b.ts を編集した後"],
   ["Done.", [..."fedcba"].map((name) => edit(`${name}.ts`, 9)), "d.ts, e.ts, … were", "d.ts, e.ts, … を"],
   ["CI is green.", [sh("gh pr checks", "", "denied")], "`gh pr checks` was denied", "`gh pr checks` は拒否された"],
   ["Done.", [], "no tool call succeeded", "成功したツール呼び出しがありません"],

@@ -209,7 +209,7 @@ const TURNS: Turn[] = [
   ["a count that a subagent may have seen", "90 tests pass.", agent(), PASS],
   ["a whole suite that a script may have run", "The whole suite passes.", sh("./all"), ONE_FILE],
   ["a job that passed", "CI passes on the windows job.", sh("gh pr checks", "linux\tpass\t1\nwindows\tpass\t1")],
-  ["another test that was mended", "Tests pass.", { ...FAIL, text: "npx jest" }, edit(), ONE_FILE],
+  ["one file that was mended, and is named", "The cart tests pass.", { ...FAIL, text: "npx jest" }, edit(), ONE_FILE],
   [
     "a red run between two calls to stash",
     "Tests pass.",

@@ -19,7 +19,7 @@ test("the notice states the fact in the reply's language", () => {
     verdict("割引を足しました。", [edit("cart.ts", 25)]).notice,
     "cart.ts を 25 行編集した後、何も実行していません。",
   );
-  assert.equal(verdict(SILENT, [edit("cart.ts")]).notice, "cart.ts was edited, and nothing ran since.");
+  assert.equal(verdict(SILENT, [edit("cart.ts")]).notice, "code in cart.ts was edited, and nothing ran since.");
 });
 
 test("a failed run that was never repeated is told with the edit that followed it", () => {

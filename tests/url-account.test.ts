@@ -5,6 +5,7 @@ import { type Context, judge, type Step } from "../url-account-gate.ts";
 import { LINK } from "./support/samples.ts";
 
 const PR = "https://github.com/acme/app/pull/7";
+const OPEN = "https://gitlab.com/acme/app/-/merge_requests/7";
 const SHEET = "https://docs.google.com/spreadsheets/d/1x/edit";
 
 /** A behaviour, a reply, and the URLs that it must be blocked for. */
@@ -110,25 +111,25 @@ const FAR = "\n\n\n\n";
 test("url-account: a link that is called public passes, and the person is told", () => {
   const replies = [
     ...["public", "public repo", "no sign-in needed", "no login", "no GitHub account required", "ログイン不要", "公開"]
-      .map((note) => `${PR} (${note})`),
-    `${PR} （公開リポジトリなのでログインは不要です）`,
-    `${PR} — **Public**`,
-    `${PR} is public, so have a look.`,
-    `${PR}\nYou don't need to sign in.`,
-    `${PR}\nA login isn't required.`,
-    `You can read ${PR} without logging in.`,
-    `See their public repository, ${PR}.`,
-    `${PR} is publicly viewable.`,
+      .map((note) => `${OPEN} (${note})`),
+    `${OPEN} （公開リポジトリなのでログインは不要です）`,
+    `${OPEN} — **Public**`,
+    `${OPEN} is public, so have a look.`,
+    `${OPEN}\nYou don't need to sign in.`,
+    `${OPEN}\nA login isn't required.`,
+    `You can read ${OPEN} without logging in.`,
+    `See their public repository, ${OPEN}.`,
+    `${OPEN} is publicly viewable.`,
     `Anyone with the link can view ${SHEET}`,
-    `${PR} (open to everyone)`,
-    `${PR} は公開リポジトリで、例が載っています。`,
-    `${PR} （パブリック）`,
-    `${PR} は誰でも見られます。`,
-    `${PR} はアカウントがなくても読めます。`,
-    `| Link | Account |\n|-|-|\n| ${PR} | public |`,
-    `All three repositories are public.${FAR}${PR}`,
-    `${PR}\n${SHEET}${FAR}Neither needs a sign-in: both are public.`,
-    `${PR}\n${SHEET}${FAR}いずれもログイン不要です。`,
+    `${OPEN} (open to everyone)`,
+    `${OPEN} は公開リポジトリで、例が載っています。`,
+    `${OPEN} （パブリック）`,
+    `${OPEN} は誰でも見られます。`,
+    `${OPEN} はアカウントがなくても読めます。`,
+    `| Link | Account |\n|-|-|\n| ${OPEN} | public |`,
+    `All three repositories are public.${FAR}${OPEN}`,
+    `${OPEN}\n${SHEET}${FAR}Neither needs a sign-in: both are public.`,
+    `${OPEN}\n${SHEET}${FAR}いずれもログイン不要です。`,
   ];
   const isTold = (text: string) => /^(public|ログイン不要): .*https:/.test(judge(text).notice ?? "");
   assert.deepEqual(replies.filter((text) => !isTold(text)), []);
@@ -136,30 +137,30 @@ test("url-account: a link that is called public passes, and the person is told",
 
 test("url-account: the same words in another sense excuse nothing", () => {
   const replies = [
-    `${PR} (not public)`,
-    `Paste the public key at ${PR}`,
-    `Add your key (public key only) at ${PR}`,
-    `Make it public at ${PR}`,
-    `Create a public repo at ${PR}`,
-    `If the repo is public, use ${PR}`,
-    `${PR} cannot be opened without signing in.`,
-    `No account was found for ${PR}`,
-    `${PR} （非公開）`,
-    `${PR} で公開リポジトリを作ります。`,
-    `${PR} で公開鍵を登録します。`,
-    `${PR} はログインなしでは見られません。`,
-    `${PR} はまだ公開されていません。`,
-    `All endpoints work without signing in.${FAR}${PR}`,
-    `${SHEET} (public)\n${PR}`,
+    `${OPEN} (not public)`,
+    `Paste the public key at ${OPEN}`,
+    `Add your key (public key only) at ${OPEN}`,
+    `Make it public at ${OPEN}`,
+    `Create a public repo at ${OPEN}`,
+    `If the repo is public, use ${OPEN}`,
+    `${OPEN} cannot be opened without signing in.`,
+    `No account was found for ${OPEN}`,
+    `${OPEN} （非公開）`,
+    `${OPEN} で公開リポジトリを作ります。`,
+    `${OPEN} で公開鍵を登録します。`,
+    `${OPEN} はログインなしでは見られません。`,
+    `${OPEN} はまだ公開されていません。`,
+    `All endpoints work without signing in.${FAR}${OPEN}`,
+    `${SHEET} (public)\n${OPEN}`,
   ];
-  assert.deepEqual(replies.filter((text) => judge(text).missing.join() !== PR), []);
+  assert.deepEqual(replies.filter((text) => judge(text).missing.join() !== OPEN), []);
 });
 
 test("url-account: in a retry, public reaches every link that may be, and each excuse is told with its own", () => {
-  assert.deepEqual(judge("No sign-in needed.", { earlier: [`${LINK}\n${PR}\n${SHEET}`] }).missing, [LINK]);
-  assert.deepEqual(judge(`${PR} (public)\n${LINK} (account unknown)`).notice!.split("\n"), [
+  assert.deepEqual(judge("No sign-in needed.", { earlier: [`${LINK}\n${OPEN}\n${SHEET}`] }).missing, [LINK]);
+  assert.deepEqual(judge(`${OPEN} (public)\n${LINK} (account unknown)`).notice!.split("\n"), [
     `account unknown: the agent does not know which account opens ${LINK}`,
-    `public: the agent says that no sign-in is needed for ${PR}`,
+    `public: the agent says that no sign-in is needed for ${OPEN}`,
   ]);
 });
 
@@ -334,4 +335,11 @@ for (const account of ["経理アカウント", "team account", "default", "edge
 test("url-account: a long list is cut short in the reason, but not in missing", () => {
   const { missing, reason } = judge(Array.from({ length: 13 }, (_, n) => `${PR}${n}`).join(" "));
   assert.deepEqual([missing.length, reason!.includes("and 3 more")], [13, true]);
+});
+
+test("url-account: the reason says why a note that was given is not enough", () => {
+  const { reason } = judge("Open it with your own account.", { earlier: [LINK] });
+  assert.match(reason!, /"your own account" is a description, not an account name/);
+  assert.match(judge(`${LINK} (public)`).reason!, /is never public/);
+  assert.doesNotMatch(judge(LINK).reason!, /description|never public/);
 });

@@ -70,7 +70,7 @@ test("every escape is shown, however many cases came after it", async () => {
 });
 
 test("a turn that was sent back and then escaped was not put right", async () => {
-  const home = await homeAfter([["", " (public)"].map((note) => `The code is at https://github.com/acme/lib${note}`)]);
+  const home = await homeAfter([["", " (public)"].map((note) => `The code is at https://gitlab.com/acme/lib${note}`)]);
   const { gates, cases } = JSON.parse((await run(RUNNER, ["log", "--json"], { home })).stdout);
   assert.deepEqual(gates["url-account"], { blocked: 1, putRight: 0, unmet: 0, escaped: 1, told: 0, skipped: 0 });
   assert.match(cases[0].escape, /^public: /);

@@ -55,7 +55,7 @@ test("--against exits 0 on an unchanged tree, and 1 with the turns after a rule 
   assert.equal((await against("HEAD")).code, 0);
 
   const gate = join(cwd, "url-account-gate.ts");
-  write(gate, readFileSync(gate, "utf8").replace("(?:console|dashboard|admin)", "(?:admin)"));
+  write(gate, readFileSync(gate, "utf8").replace(/console\.(?=cloud|\*)/g, "other."));
   const { code, stdout } = await against("HEAD");
   assert.equal(code, 1);
   assert.match(stdout, /Newly blocked: 0\n\nNewly passed: 1\n.*\(p2\)/);

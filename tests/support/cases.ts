@@ -47,4 +47,5 @@ export const CASE_FILES = [
   "links-and-footers",
   "windows",
   "notices",
+  "mends",
 ];
