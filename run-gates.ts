@@ -1,17 +1,16 @@
 #!/usr/bin/env node
 /**
- * stop-gates: runs every gate as one Stop hook, so that the agent hears all of a reply's faults in one block.
+ * stop-gates: runs all the gates as one Stop hook, so that the agent hears of all a reply's faults in one block.
  *
  * Keep this file beside the gates, with a package.json that says `"type": "module"`. Then:
  *
- *   node run-gates.ts install    registers it and proves that it fires
+ *   node run-gates.ts install    registers it, and checks that it works
  *   node run-gates.ts --help     lists the commands and settings; GATES_OFF=1 switches everything off
  *
- * To add a gate, import it and put it in the list.
+ * To add a gate, import it and put it in the list. To remove one, delete its import and its entry.
  */
-import type { Gate } from "./url-account-gate.ts";
 
-// Loading the gates takes longer than judging, so in a stop Node keeps them compiled, in the user's own folder. That
+// Loading the gates takes longer than judging, so in a stop Node keeps them compiled in ~/.cache/stop-gates. That
 // cache holds only the functions that are compiled on import, so V8 is told to compile them all.
 const isNode = !("Deno" in globalThis) && !("Bun" in globalThis);
 const isStop = isNode && import.meta.main && process.argv.slice(2).every((arg) => arg === "--exit-2");
@@ -25,12 +24,13 @@ const footer = await import("./footer-gate.ts");
 const doneClaim = await import("./done-claim-gate.ts");
 v8?.setFlagsFromString("--lazy");
 
-export const gates: Gate[] = [
+export const gates = [
   urlAccount.gate,
   footer.gate,
   doneClaim.gate,
 ];
 
-const tools = "./.tools/cli.ts"; // optional, and never loaded in a stop: other hosts, the full doctor, log and replay
-const { isEntry, main } = urlAccount; // every gate carries the same two
-if (isEntry(import.meta)) await main(gates, import.meta, () => import(tools));
+const tools = "./.tools/cli.ts"; // optional, and never loaded in a stop: other hosts, log, replay and the browser
+const anyGate = gates.find((gate) => gate?.run); // each of ours carries the same hook and commands
+if (!anyGate) throw new Error("stop-gates: the list needs at least one of the three gates, of 3.0.0 or later.");
+await anyGate.run!(gates, import.meta, () => import(tools));

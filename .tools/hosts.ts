@@ -1,8 +1,11 @@
 /** Where each host looks for hooks, and what it needs of an entry. */
-import { type Gate, type Hook, internals, type Setup } from "../done-claim-gate.ts";
+import type { Hook, Program, Setup } from "../done-claim-gate.ts";
+import { internals } from "./cli.ts";
 import { PI_EXTENSION } from "./pi.ts";
 
-const { path, fail, homePath, quoted, literal, launchOf, CLAUDE_CODE, HOOK_SECONDS, SECOND } = internals;
+const { fs, path, fail, homePath, foldersUpFrom, quotePath, labelOf, runtimeFor, pathOfScript } = internals;
+const { personalCommand, claudeProjectCommand, withCommand, variablesIn } = internals;
+const { CLAUDE_OFF_SWITCH, HOOK_SECONDS, IS_DENO, SECOND } = internals;
 
 /** A file in which a host looks for hooks. */
 export interface Place {
@@ -24,8 +27,14 @@ export interface Host {
   /** An event's hooks are read only from the first of these that has the event. */
   places: [Place, ...Place[]];
   events: { stop: string; start: string };
-  /** The variable that names the project's root. Without one, the entry looks for it at and above its own folder. */
-  rootVariable?: string;
+  /** The command that is committed with a project. */
+  projectCommand(script: string): string;
+  /** If it loads a project's hooks when it starts in a subfolder, where it then runs them. */
+  fromSubfolder?: "runs there" | "runs in the root";
+  /** The member of an entry that it shows in place of the command. */
+  labelKey: "statusMessage" | "name";
+  /** Where it keeps our plugin, from its settings folder, and what in its settings says whether that is on. */
+  plugin?: { folder: string; switch?: RegExp };
   /** What a new hook has besides its command: a time-out in the host's own unit. */
   defaults: Hook;
   /** Its hooks stand in no group. */
@@ -35,12 +44,12 @@ export interface Host {
   allowsComments?: true;
   /** The file is a program around the JSON. */
   wrapper?: { before: string; after: string };
-  /** On Windows it may hand a command to cmd.exe. */
-  mayUseCmd?: true;
+  /** On Windows it hands a command to cmd.exe in a way that breaks every double quote. */
+  breaksQuotes?: true;
   /** It takes most exit codes for a block, and would loop on them. */
   needsExit0?: true;
-  /** It fills in "${NAME:-default}" itself, as it loads its settings. */
-  expandsDefaults?: true;
+  /** It fills in "$NAME" itself as it loads its settings, even inside single quotes. */
+  expandsVariables?: true;
   /** It skips a hook that has moved, until the person trusts it again. */
   trustsByPosition?: true;
   /** Other files that may hold variables or the switch that turns hooks off, from each settings folder. */
@@ -54,6 +63,31 @@ export interface Host {
 const STANDARD_EVENTS = { stop: "Stop", start: "SessionStart" };
 const DISABLE_ALL_HOOKS = /"(disableAllHooks)"\s*:\s*true/;
 
+const PLUGIN_SWITCH = /"stop-gates@[^"]*"\s*:\s*(true|false)/;
+
+/** The folder of the repository that holds the working folder, or else the working folder. */
+function repositoryRoot(): string {
+  return foldersUpFrom(process.cwd()).find((folder) => fs.existsSync(path.join(folder, ".git"))) ?? process.cwd();
+}
+
+/** For a host that runs its hooks in the project's root. */
+function commandFromRoot(script: string): string {
+  return `${runtimeFor(script)} ${quotePath(pathOfScript(script, process.cwd()).replace(/^-/, "./-"))}`;
+}
+
+/** For a host that runs them where it was started. `--show-cdup` prints only "../", which no code page can garble. */
+function commandByGit(script: string): string {
+  return `${runtimeFor(script)} ${quotePath(pathOfScript(script, repositoryRoot()), "./$(git rev-parse --show-cdup)")}`;
+}
+
+/** The same for a host that uses cmd.exe, which has no $(…). So Node walks up to the folder that has .git. */
+function commandByWalkingUp(script: string): string {
+  if (IS_DENO) return commandByGit(script);
+  const up = "up=d=>fs.existsSync(d+'/.git')?d:d==(d=path.dirname(d))?'.':up(d)";
+  const file = quotePath(`./${pathOfScript(script, repositoryRoot())}`);
+  return `${runtimeFor(script)} -e "${up};process.chdir(up(process.cwd()));require('module').runMain()" ${file}`;
+}
+
 export const HOSTS: Host[] = [
   {
     name: "claude",
@@ -61,14 +95,11 @@ export const HOSTS: Host[] = [
     movedBy: { variable: "CLAUDE_CONFIG_DIR", path: "" },
     places: [{ file: "settings.json" }],
     events: STANDARD_EVENTS,
-    rootVariable: CLAUDE_CODE.root.variable,
+    projectCommand: claudeProjectCommand,
+    labelKey: "statusMessage",
+    plugin: { folder: "plugins/cache/stop-gates/stop-gates", switch: PLUGIN_SWITCH },
     defaults: { timeout: HOOK_SECONDS },
-    otherFiles: [
-      "settings.local.json",
-      "remote-settings.json",
-      ...CLAUDE_CODE.managed.map((folder) => `${folder}/managed-settings.json`),
-    ],
-    offSwitch: CLAUDE_CODE.offSwitch,
+    offSwitch: CLAUDE_OFF_SWITCH,
   },
   {
     name: "codex",
@@ -77,11 +108,17 @@ export const HOSTS: Host[] = [
     places: [{ file: "hooks.json" }],
     events: STANDARD_EVENTS,
     defaults: { timeout: HOOK_SECONDS },
-    mayUseCmd: true,
+    projectCommand: commandByGit,
+    fromSubfolder: "runs there",
+    labelKey: "statusMessage",
+    plugin: {
+      folder: "plugins/cache/stop-gates/stop-gates",
+      switch: /"stop-gates@[^"]*"\]\s*enabled *= *(true|false)/,
+    },
     trustsByPosition: true,
     otherFiles: ["config.toml"],
     offSwitch: /^ *(?:\[features\](?:.*\r?\n(?! *\[))+? *|features(?:\.| *= *\{.*\b))((?:codex_)?hooks *= *false)/m,
-    leftToYou: "trust the hooks with /hooks in Codex. Until then Codex skips them without a word.",
+    leftToYou: "Trust the hooks with /hooks in Codex. Until then, Codex skips them silently.",
   },
   {
     name: "gemini",
@@ -89,13 +126,14 @@ export const HOSTS: Host[] = [
     movedBy: { variable: "GEMINI_CLI_HOME", path: ".gemini" },
     places: [{ file: "settings.json" }],
     events: { stop: "AfterAgent", start: "SessionStart" },
-    rootVariable: "GEMINI_PROJECT_DIR",
+    projectCommand: commandFromRoot,
+    labelKey: "name",
     defaults: { timeout: HOOK_SECONDS * SECOND },
     allowsComments: true,
     needsExit0: true,
-    expandsDefaults: true,
+    expandsVariables: true,
     offSwitch: /"(hooksConfig)"\s*:\s*\{[^{}]*"enabled"\s*:\s*false/,
-    leftToYou: "trust the folder when Gemini asks.",
+    leftToYou: "Trust the folder when Gemini asks.",
   },
   {
     name: "copilot",
@@ -103,13 +141,16 @@ export const HOSTS: Host[] = [
     movedBy: { variable: "COPILOT_HOME", path: "" },
     places: [{ file: "hooks/stop-gates.json" }],
     events: { stop: "agentStop", start: "sessionStart" },
-    rootVariable: "COPILOT_PROJECT_DIR",
+    projectCommand: commandFromRoot,
+    fromSubfolder: "runs in the root",
+    labelKey: "statusMessage",
+    plugin: { folder: "installed-plugins/stop-gates/stop-gates", switch: PLUGIN_SWITCH },
     defaults: { timeoutSec: HOOK_SECONDS },
     isFlat: true,
     required: { version: 1 },
     otherFiles: ["config.json", "settings.json", "copilot/settings.json"],
     offSwitch: DISABLE_ALL_HOOKS,
-    leftToYou: "trust the folder when Copilot asks. Until then it skips a project's hooks without a word.",
+    leftToYou: "Trust the folder when Copilot asks. Until then, it skips a project's hooks silently.",
   },
   {
     name: "qwen",
@@ -117,10 +158,13 @@ export const HOSTS: Host[] = [
     movedBy: { variable: "QWEN_HOME", path: "" },
     places: [{ file: "settings.json" }],
     events: STANDARD_EVENTS,
-    rootVariable: "QWEN_PROJECT_DIR",
+    projectCommand: commandFromRoot,
+    labelKey: "name",
+    plugin: { folder: "extensions/stop-gates" },
     defaults: { timeout: HOOK_SECONDS * SECOND },
     allowsComments: true,
-    mayUseCmd: true,
+    breaksQuotes: true,
+    expandsVariables: true,
     offSwitch: DISABLE_ALL_HOOKS,
   },
   {
@@ -135,7 +179,9 @@ export const HOSTS: Host[] = [
     events: STANDARD_EVENTS,
     defaults: { timeout: HOOK_SECONDS },
     allowsComments: true,
-    mayUseCmd: true,
+    projectCommand: commandByWalkingUp,
+    fromSubfolder: "runs there",
+    labelKey: "statusMessage",
     otherFiles: ["settings.local.json"],
     offSwitch: /"(hooksDisabled)"\s*:\s*true/,
   },
@@ -145,59 +191,69 @@ export const HOSTS: Host[] = [
     movedBy: { variable: "PI_CODING_AGENT_DIR", path: "" },
     places: [{ file: "extensions/stop-gates.js", isBare: true }],
     events: STANDARD_EVENTS,
-    rootVariable: "PI_PROJECT_DIR",
+    projectCommand: commandFromRoot,
+    labelKey: "name",
     defaults: {},
     isFlat: true,
     wrapper: PI_EXTENSION,
-    leftToYou: "trust the project when pi asks. Until then it skips a project's extensions.",
+    leftToYou: "Trust the project when pi asks. Until then, it skips a project's extensions.",
   },
 ];
 
 /** What `install`, `uninstall` and `doctor` work on. */
 export interface HostSetup extends Setup {
-  host: Host & Setup["host"];
+  host: Host;
 }
 
-/** The nearest folder that holds the script or a repository. Asking git would garble it under code page 932. */
-function searchFor(file: string): Setup["host"]["root"] {
-  const isThere = `(Test-Path -LiteralPath (${literal(file)}), .git) -contains $true`;
-  return {
-    posix: `$(until [ -f ${quoted(file)} -o -e .git -o . -ef .. ]; do cd -P ..; done; pwd)`,
-    powershell: `$(while ((Split-Path $PWD) -and -not (${isThere})) { cd .. }; $PWD.Path)`,
-  };
-}
-
-export function setupOf(gates: Gate[], script: string, name = "claude", isProject = false): HostSetup {
+export function setupOf(program: Program, name = "claude", isProject = false): HostSetup {
   const host = HOSTS.find((each) => each.name === name.toLowerCase()) ??
     fail(`--host takes ${HOSTS.map((each) => each.name).join(", ")}, not "${name}"`);
-  const { rootVariable: variable } = host;
-  const root = variable
-    ? { variable, posix: `\${${variable}}`, powershell: `$env:${variable}` } // Gemini would paste a bare $NAME in quoted
-    : searchFor(`./${path.relative(process.cwd(), script).replaceAll(path.sep, "/")}`);
-  return { gates, script, isProject, host: { ...host, root } };
+  return { ...program, isProject, host };
 }
 
-export function folderOf({ folders, movedBy }: Host, isProject: boolean): string {
-  if (isProject) return path.resolve(folders.project);
+/** The host's settings folder in a project, or else the user's. */
+export function folderOf({ folders, movedBy }: Host, project?: string): string {
+  if (project) return path.join(project, folders.project);
   const moved = process.env[movedBy.variable];
   return moved ? homePath(moved, movedBy.path) : homePath(folders.user);
 }
 
-/**
- * The start of a command, for cmd.exe: to it, unlike sh and PowerShell, ' is no quote. Qwen would escape a " wrongly,
- * so there is none, and `cd` takes the spaces. A sign that cmd would act on becomes a wildcard.
- */
-function forCmd(setup: Setup): string {
-  const { start, file } = launchOf(setup);
-  const safe = file.replace(/[^\p{L}\p{M}\p{N} :/._-]/gu, "?");
-  const folder = path.posix.dirname(safe).replaceAll("/", "\\");
-  return `echo ' >nul & cd /d ${folder} & ${start} ${path.posix.basename(safe)} & exit & rem ' `;
+function withVariables(hook: Hook, variables: object): Hook {
+  const env = { ...hook.env as object, ...variables };
+  return Object.keys(env).length ? { ...hook, env } : hook;
 }
 
-/** A hook as this host needs it. */
-export function fitted(hook: Hook, setup: HostSetup): Hook {
-  const { mayUseCmd, needsExit0, isFlat } = setup.host;
-  const line = mayUseCmd ? hook.command!.replace(/^echo (?=`#)/, () => forCmd(setup)) : hook.command!;
-  const command = needsExit0 ? `${line.replace(/; exit 0$/, "")}; exit 0` : line;
-  return isFlat ? { ...hook, command } : { hooks: [{ ...hook, command }] };
+/** pi's extension starts the runtime itself, with no shell. */
+function hookWithoutShell(old: Hook, { script, isProject }: HostSetup): Hook {
+  const [runtime = "", ...flags] = runtimeFor(script).split(" ");
+  const file = isProject ? `\${PI_PROJECT_DIR}/${pathOfScript(script, process.cwd())}` : script;
+  const hook = { ...withCommand(old, ""), command: isProject ? runtime : process.execPath, args: [...flags, file] };
+  return withVariables(hook, variablesIn(old));
+}
+
+/** A personal entry with no quotes in its command: a path that needs them goes into a variable. */
+function hookWithoutQuotes(old: Hook, { script }: HostSetup): Hook {
+  const file = pathOfScript(script);
+  const isPlain = quotePath(file) === file;
+  const hook = withCommand({ ...old, command: "" }, `${runtimeFor(script)} ${isPlain ? file : "%STOP_GATES%"}`);
+  const cache = { NODE_COMPILE_CACHE: homePath(".cache/stop-gates") };
+  return withVariables(hook, { ...variablesIn(old), ...cache, ...!isPlain && { STOP_GATES: `"${file}"` } });
+}
+
+function hookFor(old: Hook, setup: HostSetup): Hook {
+  const { host, script, isProject } = setup;
+  const isWindows = process.platform === "win32";
+  if (host.wrapper) return hookWithoutShell(old, setup);
+  if (host.breaksQuotes && isWindows && !isProject) return hookWithoutQuotes(old, setup);
+  const plain = isProject ? host.projectCommand(script) : personalCommand(script);
+  const hideVariables = (quoted: string) => quoted.replaceAll("$", () => "$''");
+  const hook = withCommand(old, host.expandsVariables && !isWindows ? plain.replace(/'[^']*'/g, hideVariables) : plain);
+  return host.needsExit0 ? { ...hook, command: `${hook.command!.replace(/; exit 0$/, "")}; exit 0` } : hook;
+}
+
+/** The entry to register, with what the user added to the `old` one. */
+export function entryFor(setup: HostSetup, old: Hook = {}): Hook {
+  const { labelKey, defaults, isFlat } = setup.host;
+  const hook = hookFor({ [labelKey]: labelOf(setup), ...defaults, ...old }, setup);
+  return isFlat ? hook : { hooks: [hook] };
 }

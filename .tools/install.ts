@@ -1,11 +1,12 @@
 /** `install` and `uninstall`, for every host. */
-import { type Hook, type HookSettings, internals } from "../done-claim-gate.ts";
-import { fitted, folderOf, type Host, type HostSetup, type Place } from "./hosts.ts";
+import type { Hook, HookSettings } from "../done-claim-gate.ts";
+import { internals } from "./cli.ts";
+import { entryFor, folderOf, type Host, type HostSetup, type Place } from "./hosts.ts";
 import { patched, withoutComments } from "./json-edit.ts";
 import { tableOf } from "./table.ts";
 
 const { fs, path, fail, causeOf, isBug, ifPossible, homePath, decodeText, printable, MAX_MESSAGE } = internals;
-const { hookFor, hooksIn, isOurs, withOurEntry, tellOfLoss, saveSettings, commandLineOf, stateFolder } = internals;
+const { hooksIn, isOurs, withOurEntry, printRemovedCommands, saveSettings, commandLineOf, stateFolder } = internals;
 
 /** A place as it stands, or as it is to be. `json` is undefined if there is no file. */
 export interface HooksFile extends Place {
@@ -27,9 +28,10 @@ function jsonIn(file: string, { wrapper, allowsComments }: Host): string {
   return json;
 }
 
-export function readHooksFiles({ host, isProject }: HostSetup): HooksFile[] {
+/** The host's files of hooks: the user's, or those of the project in `root`. */
+export function readHooksFiles({ host, isProject }: HostSetup, root: string = process.cwd()): HooksFile[] {
   return host.places.map((place) => {
-    const file = path.join(folderOf(host, isProject), place.file);
+    const file = path.join(folderOf(host, isProject ? root : undefined), place.file);
     return { ...place, file, json: fs.existsSync(file) ? jsonIn(file, host) : undefined };
   });
 }
@@ -82,11 +84,11 @@ export function withoutOurs(files: HooksFile[], setup: HostSetup): HooksFile[] {
 
 /** The files as `install` leaves them. A new entry for the start of a session takes after the one for stops. */
 export function withOurs(files: HooksFile[], setup: HostSetup): HooksFile[] {
-  const { events, defaults } = setup.host;
+  const { events } = setup.host;
   const theirs = withoutOurs(files, setup);
   const withEvent = (place: HooksFile, event: string) => {
     const hooks = [event, events.stop].flatMap((each) => files.flatMap((file) => hooksIn(settingsIn(file), each)));
-    const entry = fitted(hookFor(setup, { ...defaults, ...hooks.find((hook) => isOurs(hook, setup)) }), setup);
+    const entry = entryFor(setup, hooks.find((hook) => isOurs(hook, setup)));
     return withEntry(place, setup, event, homeOf(event, files, theirs) === place.file ? entry : undefined);
   };
   return withoutEmpty(files.map((file) => Object.values(events).reduce(withEvent, file)), setup.host);
@@ -112,7 +114,7 @@ function positionsOf(place: HooksFile, setup: HostSetup, event: string): { posit
 function tellOfChanges(before: HooksFile[], after: HooksFile[], setup: HostSetup): void {
   for (const event of Object.values(setup.host.events)) {
     const allIn = (files: HooksFile[]) => files.flatMap((file) => hooksIn(settingsIn(file), event));
-    tellOfLoss(event, allIn(before), allIn(after));
+    printRemovedCommands(event, allIn(before), allIn(after));
     if (!setup.host.trustsByPosition) continue;
     const now = positionsOf(after[0]!, setup, event);
     const moved = positionsOf(before[0]!, setup, event).filter(({ position }, at) => position !== now[at]!.position);

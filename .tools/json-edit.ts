@@ -1,5 +1,5 @@
 /** Edits JSON with comments in place: all that does not change keeps its bytes. */
-import { internals } from "../done-claim-gate.ts";
+import { internals } from "./cli.ts";
 
 const { fail } = internals;
 const { isDeepStrictEqual } = process.getBuiltinModule("node:util");

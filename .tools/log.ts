@@ -1,12 +1,6 @@
 /** `log`: what the gates did, from the state folder. */
-import {
-  type Finding,
-  type Gate,
-  internals,
-  type SessionEntry,
-  type Settings,
-  type StopEntry,
-} from "../done-claim-gate.ts";
+import type { Finding, Gate, SessionEntry, Settings, StopEntry } from "../done-claim-gate.ts";
+import { internals } from "./cli.ts";
 import { bracketed, countsByRule, describeRules, tableOf } from "./table.ts";
 
 const { path, fail, itemsOf, splitList, toHalfWidth, printable, languageOf, maskSecrets, enabledGates } = internals;

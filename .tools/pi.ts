@@ -2,6 +2,9 @@
 export const PI_EXTENSION: { before: string; after: string } = {
   before: `// Written by stop-gates' install, and removed by its uninstall. It runs the commands below as hooks.
 import { spawnSync } from "node:child_process";
+import { existsSync } from "node:fs";
+import { homedir } from "node:os";
+import { basename, join } from "node:path";
 import { fileURLToPath } from "node:url";
 
 const HOOKS = `,
@@ -11,14 +14,15 @@ function run(event, ctx, more) {
   const { sessionManager: session, cwd } = ctx;
   const ids = { session_id: session.getSessionId(), transcript_path: session.getSessionFile() ?? null };
   const input = JSON.stringify({ hook_event_name: event, cwd, mode: ctx.mode, ...ids, ...more });
-  const env = { ...process.env, PI_PROJECT_DIR: fileURLToPath(new URL("../..", import.meta.url)) };
-  return (HOOKS[event] ?? []).map(({ command, args }) => {
-    const given = args?.map((arg) => arg.replace("\${PI_PROJECT_DIR}", () => env.PI_PROJECT_DIR));
-    const shell = !args && (process.platform === "win32" ? "powershell.exe" : true);
-    const { stdout, error } = spawnSync(command, given ?? [], { shell, cwd, env, input, timeout: 20000 });
+  const project = fileURLToPath(new URL("../..", import.meta.url));
+  return (HOOKS[event] ?? []).map(({ command, args = [], env: own }) => {
+    const runtime = existsSync(command) ? command : basename(command); // an upgrade may have removed it
+    const given = args.map((arg) => arg.replace("\${PI_PROJECT_DIR}", () => project));
+    const env = { ...process.env, NODE_COMPILE_CACHE: join(homedir(), ".cache", "stop-gates"), ...own };
+    const { stdout, stderr, status, error } = spawnSync(runtime, given, { cwd, env, input, timeout: 20000 });
     const text = String(stdout ?? "").trim();
     const answer = text.startsWith("{") ? JSON.parse(text) : { rules: text };
-    const notice = answer.systemMessage ?? (error && "stop-gates: the hook failed. " + error.message);
+    const notice = status === 0 ? answer.systemMessage : "stop-gates: The hook failed. " + (error?.message ?? stderr);
     if (notice && ctx.hasUI) ctx.ui.notify(notice, "warning");
     else if (notice) console.error(notice);
     return answer;

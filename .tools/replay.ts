@@ -1,10 +1,11 @@
 /** `replay`: what the gates would have done in saved transcripts. It writes nothing. */
-import { type Gate, internals, type Judged, type OutlineStep, type Settings, type Step } from "../done-claim-gate.ts";
+import type { Gate, Judged, OutlineStep, Settings, Step } from "../done-claim-gate.ts";
+import { internals } from "./cli.ts";
 import { bracketed, countsByRule, describeRules } from "./table.ts";
 
 const { fs, path, fail, ifPossible, readableSize, textOf, printable, MAX_MESSAGE, MAX_RECORD } = internals;
 const { factOf, findingOf, linesBackwards, maskSecrets, oneShotSignIn } = internals;
-const { readOutline, asksToSkip, judgeAll, readHeader, INTERRUPTION } = internals;
+const { readOutline, asksToSkip, judgeAll, INTERRUPTION, KILOBYTE } = internals;
 
 const EXAMPLES = 5;
 /** So many characters of a reply stand for it. */
@@ -58,6 +59,14 @@ const SESSION_FILE = /\.jsonl$|^session-.*\.json$/;
 /** In the first line of a subagent's own transcript, which fires no Stop. */
 const OF_SUBAGENT = /"kind":"subagent"|"parent_thread_id":"|"source":\{"subagent"|"isSidechain":true/;
 
+function isSubagentsFile(file: string): boolean {
+  const start = new Uint8Array(4 * KILOBYTE);
+  const descriptor = fs.openSync(file, "r");
+  fs.readSync(descriptor, start);
+  fs.closeSync(descriptor);
+  return OF_SUBAGENT.test(new TextDecoder().decode(start).split("\n", 1)[0]!);
+}
+
 /** The files that may be sessions, and the folders that cannot be listed. A link to a folder is followed only if named. */
 function sessionFilesIn(place: string): string[] {
   type Child = { name: string; isDirectory(): boolean };
@@ -70,7 +79,7 @@ function sessionFilesIn(place: string): string[] {
 
 function whyUnreadable(file: string): string | undefined {
   if (readableSize(file) === undefined) return "cannot be read";
-  if (OF_SUBAGENT.test(readHeader(file))) return undefined;
+  if (isSubagentsFile(file)) return undefined;
   for (const { kind } of readOutline(file)) if (kind !== "gap") return undefined;
   return "is no transcript of a supported host";
 }
@@ -82,7 +91,7 @@ function transcriptsIn(places: string[]): { files: string[]; skipped: SkippedFil
   const all = [...new Set(places.flatMap(sessionFilesIn))].map((file) => ({ file, why: whyUnreadable(file) }));
   const files = all.flatMap(({ file, why }) => why ? [] : file);
   const skipped = all.flatMap(({ file, why }) => why ? { file, why } : []);
-  if (files.length) return { files: files.filter((file) => !OF_SUBAGENT.test(readHeader(file))), skipped };
+  if (files.length) return { files: files.filter((file) => !isSubagentsFile(file)), skipped };
   return fail([`${places.join(", ")} holds no transcript of a supported host`, ...describeSkipped(skipped)].join("\n"));
 }
 

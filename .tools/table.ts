@@ -1,5 +1,5 @@
 /** The tables that `log`, `replay` and `uninstall` print. */
-import { internals } from "../done-claim-gate.ts";
+import { internals } from "./cli.ts";
 
 const { printable, MAX_MESSAGE } = internals;
 

@@ -82,19 +82,22 @@ test("gemini: the entry writes to the state folder wherever that is, and leaves 
     assert.equal((await answerOf(command, { home, env })).decision, "block");
     assert.deepEqual(readdirSync(join(home, folder)), ["s1.stops"]);
   }
-  const permissions = command.split("|| printf")[0]!.match(/-A\b|--allow-\w+=?/g);
-  assert.deepEqual(permissions, IS_DENO ? ["--allow-read", "--allow-env=", "--allow-write="] : null);
+  assert.deepEqual(command.match(/ -[A-Z]+\b|--allow-\w+/g), IS_DENO ? [" -RWE"] : null); // no network, no programs
 });
 
-test("Deno's entry of release 1.0.0, and the README's, have permissions enough", { skip: !IS_DENO }, async () => {
+test("Deno's entries of 1.0.0 and 2.0.0, and the README's, have permissions enough", { skip: !IS_DENO }, async () => {
   const home = newFolder();
   copyFive(join(home, ".claude/hooks/stop-gates"));
   write(join(home, ".stop-gates.env"), "GATES_MAX_BLOCKS=3");
-  const old = commandIn(fixture("1.0.0/claude-deno.json")).replace("/home/user", home)
-    .replace("/usr/local/bin/deno", process.execPath);
+  const old = ["1.0.0", "2.0.0"].map((release) =>
+    commandIn(fixture(`${release}/claude-deno.json`)).replace("/home/user", home).replace(
+      "/usr/local/bin/deno",
+      process.execPath,
+    )
+  );
   const shown = /`(deno run --no-config .*) FILE`/.exec(read(join(ROOT, "README.md")))![1];
-  for (const [index, command] of [old, `${shown} '${URL_GATE}'`].entries()) {
-    const input = payload(LINK, { cwd: home, session_id: `s${index}` });
+  for (const [index, command] of [...old, `${shown} '${URL_GATE}'`].entries()) {
+    const input = payload(LINK, { cwd: home, session_id: `s${index}`, transcript_path: "/nowhere.jsonl" });
     const { reason, systemMessage } = JSON.parse((await exec(["sh", "-c", command], { home, input })).stdout);
     assert.deepEqual([reason?.slice(-3), systemMessage], ["1/3", undefined]);
   }

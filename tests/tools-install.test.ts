@@ -8,7 +8,7 @@ import { below, pick, some } from "./support/random.ts";
 
 /** The text after installing that version's copy, or without one after uninstalling. */
 function edited(json: string, version?: number): string {
-  const setup = setupOf([gate], `/version-${version}/footer-gate.ts`, "qwen");
+  const setup = setupOf({ gates: [gate], script: `/version-${version}/footer-gate.ts`, isRunner: false }, "qwen");
   return (version ? withOurs : withoutOurs)([{ file: "settings.json", json }], setup)[0]!.json!;
 }
 

@@ -8,7 +8,7 @@ import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { test } from "node:test";
 import { newFolder, run, write } from "../support/process.ts";
-import { URL_GATE } from "../support/project.ts";
+import { RUNNER } from "../support/project.ts";
 import { requireIsolation, waitFor } from "./session.ts";
 
 /** A page opened with ?join signs its profile in. /page bounces every other profile to /login. */
@@ -47,7 +47,7 @@ test("whose ranks the profile that got in above one that was bounced more often,
   const options = { home, env: { GATES_CHROME: chromium, GATES_CHROME_DIR: data } };
   const state = join(data, "Local State");
   const ranking = async () => {
-    const rows = JSON.parse((await run(URL_GATE, ["whose", `${url}/page`, "--json"], options)).stdout || "[]");
+    const rows = JSON.parse((await run(RUNNER, ["whose", `${url}/page`, "--json"], options)).stdout || "[]");
     return rows.map((row: { directory: string; visits: number }) => `${row.directory} ${row.visits}`).join();
   };
   const isBounceWritten = () =>
@@ -63,7 +63,7 @@ test("whose ranks the profile that got in above one that was bounced more often,
   const planted = JSON.parse(readFileSync(state, "utf8"));
   planted.profile.info_cache.Work.user_name = "work@example.com";
   write(state, planted);
-  const opened = await run(URL_GATE, ["open", "--account", "work@example.com", `${url}/page?opened`], options);
+  const opened = await run(RUNNER, ["open", "--account", "work@example.com", `${url}/page?opened`], options);
   assert.equal(opened.code, 0, opened.stderr);
   await waitFor("the opened page", () => visits.some((line) => line.startsWith("/page?opened")));
   assert.ok(visits.includes("/page?opened member"), visits.join());

@@ -1,38 +1,17 @@
 /** What only Claude Code has: its screen, background jobs, subagents and plugins. */
 import assert from "node:assert/strict";
 import { join } from "node:path";
-import { test, type TestContext } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
-import { copySet, exec, write } from "../support/process.ts";
-import { ROOT } from "../support/project.ts";
+import { test } from "node:test";
+import { copySet, exec, run, write } from "../support/process.ts";
+import { ROOT, RUNNER } from "../support/project.ts";
 import { CLAIM, FOOTER_EN, FOOTER_JA, LINK, LONG_EN, LONG_JA } from "../support/samples.ts";
 import { readFileSync } from "node:fs";
 import { HOSTS } from "./hosts.ts";
 import type { Move } from "./model.ts";
-import { headless, startSession, waitFor } from "./session.ts";
+import { onScreen } from "./screen.ts";
+import { headless, startSession } from "./session.ts";
 
 const { shell } = HOSTS.claude!;
-
-/** Types prompts on the interactive screen, in a private tmux, and reads the screen once it shows `ending`. */
-async function onScreen(t: TestContext, script: Move[], ending: string, prompts = ["Do the task."]) {
-  const session = await startSession("claude", script);
-  const socket = join(session.options.home, "tmux");
-  const tmux = (...args: string[]) => exec(["tmux", "-u", "-f", "/dev/null", "-S", socket, ...args], session.options);
-  const screen = async () => (await tmux("capture-pane", "-p", "-S", "-200")).stdout.replace(/\n{3,}/g, "\n\n").trim();
-  t.after(async () => (await tmux("kill-server"), session.close()));
-  await tmux("new-session", "-d", "-x", "120", "-y", "100", "env", session.cli);
-  await waitFor("the prompt", async () => (await screen()).includes("❯"));
-  for (const prompt of prompts) {
-    await tmux("send-keys", "-l", prompt);
-    await sleep(1000);
-    await tmux("send-keys", "Enter");
-    await waitFor("a request to the model", () => session.heard.length);
-  }
-  await waitFor(ending, async () => (await screen()).includes(ending));
-  await sleep(2000); // long enough for a block that must not come
-  t.diagnostic(await screen());
-  return { ...session, screen: await screen() };
-}
 
 const ON_SCREEN = {
   English: [
@@ -191,4 +170,5 @@ test("the plugin is valid, installs from its marketplace and blocks", async (t) 
   }
   assert.deepEqual([blocks(), heard.length], [["1/2"], 2]);
   assert.match(heard[0]!, /Reply rules/);
+  assert.match((await run(RUNNER, ["doctor"], options)).stdout, /plugin hook for claude.*\nOK/);
 });

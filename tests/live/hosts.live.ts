@@ -17,7 +17,8 @@ for (const [host, { shell }] of Object.entries(HOSTS)) {
         scope,
       });
       assert.deepEqual([blocks(), heard.length], [["1/2"], 2]);
-      assert.match(heard[0]!, /Reply rules[^]*What happens next/);
+      assert.match(heard[0]!, /Reply rules[^]*account unknown/);
+      assert.doesNotMatch(heard[1]!, /--no-warnings/); // the label stands for the command
       assert.match(stdout, /open as/);
     });
   }
@@ -52,10 +53,26 @@ for (const [host, { shell }] of Object.entries(HOSTS)) {
     const withFooter = (session: string) =>
       `${LONG_EN}\nNext for you: none\nWhat happens next: none\nThis session: ${session}`;
     const { blocks, options } = await headless(host, [withFooter("keep open"), withFooter("safe to close")], {
-      env: { GATES_OFF: "footer:plan-too-short" },
+      env: { GATES_OFF: "footer:plan-too-short", GATES_FOOTER: "always" },
     });
     const { codes } = JSON.parse((await run(RUNNER, ["log", "--json"], options)).stdout);
     assert.deepEqual([blocks(), codes], [["1/2"], { "footer:no-reason": 1 }]);
+  });
+
+  test(`${host}: a one-shot run owes no footer, if the host gives a sign of it`, async () => {
+    const { blocks, heard } = await headless(host, [LONG_EN, `${LONG_EN}\n${FOOTER_EN}`]);
+    assert.deepEqual(blocks(), ["gemini", "qwen"].includes(host) ? ["1/2"] : []);
+    assert.equal(heard[0]!.includes("What happens next"), ["gemini", "qwen", "copilot"].includes(host));
+  });
+
+  test(`${host}: from a subfolder, doctor passes exactly if the host loads the project's hooks`, async (t) => {
+    const { cli, options, blocks, close } = await startSession(host, [LINK, `${LINK} a@example.com`], {
+      scope: "project",
+    });
+    t.after(close);
+    const below = { ...options, cwd: join(write(join(options.cwd, "web/index.html"), ""), "..") };
+    await exec([cli, ...HOSTS[host]!.args, "Go."], below);
+    assert.equal((await run(RUNNER, ["doctor"], below)).code, blocks().length ? 0 : 1);
   });
 
   test(`${host}: a description and a public link pass after a look`, async () => {
@@ -119,6 +136,7 @@ for (const [host, commands] of Object.entries(PLUGIN_COMMANDS)) {
     if (host === "codex") await trustInCodex(cli, options);
     await exec([cli, ...HOSTS[host]!.args, "Go."], options);
     assert.deepEqual(blocks(), ["1/2"]);
+    assert.match((await run(join(source, "run-gates.ts"), ["doctor"], options)).stdout, /plugin hook.*\nOK/);
   });
 }
 

@@ -1,6 +1,6 @@
 /**
  * `npm run test:live [-- FILTER]` fetches the seven CLIs outside the checkout, then runs the live tests with loopback
- * as their only network and an empty environment. Linux only; it needs unshare, ip, git, tmux, zsh, chromium and
+ * as their only network and an empty environment. Linux only; it needs unshare, ip, git, tmux, zsh, fish, chromium and
  * PowerShell 7.
  */
 import { spawnSync } from "node:child_process";

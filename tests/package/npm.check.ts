@@ -6,6 +6,7 @@ import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { exec, newFolder, write } from "../support/process.ts";
 import { ROOT } from "../support/project.ts";
+import { README } from "../support/readme.ts";
 
 const sh = (cwd: string, line: string) =>
   execFileSync("sh", ["-c", line], { cwd, encoding: "utf8", stdio: "pipe" }).trim();
@@ -38,9 +39,17 @@ for (const [way, spec] of Object.entries(WAYS)) {
     assert.match((await exec(["node", "--version"], options)).stdout, /^v20\./);
     assert.equal((await exec(["node", "use.js"], options)).stdout, "https://github.com/a 3\n");
     assert.match((await exec(["node_modules/.bin/stop-gates", "install", "--project"], options)).stdout, /^OK/m);
-    assert.match(
-      (await exec(["node", "node_modules/stop-gates/dist/url-account-gate.js", "--help"], options)).stdout,
-      /whose/,
-    );
+    assert.match((await exec(["node_modules/.bin/stop-gates", "profiles"], options)).stderr, /GATES_CHROME_DIR/);
   });
 }
+
+test("on npm 12, the README's .npmrc lets a teammate's npm ci work", () => {
+  const cwd = join(write(join(newFolder(), "package.json"), {}), "..");
+  const allow = /`(echo allow-git.*?)`/.exec(README)![1];
+  const npm = "npx -y npm@12";
+  sh(
+    cwd,
+    `${allow} && ${npm} install --package-lock --save-dev git+file://${source} && rm -r node_modules && ${npm} ci`,
+  );
+  assert.match(sh(cwd, "node_modules/.bin/stop-gates --version"), /^\d+\.\d+\.\d+$/);
+});

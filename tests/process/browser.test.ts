@@ -3,9 +3,9 @@ import assert from "node:assert/strict";
 import { chmodSync, existsSync, readdirSync, readFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { test } from "node:test";
-import { browsersOn } from "../../url-account-gate.ts";
+import { browsersOn } from "../../.tools/profiles.ts";
 import { newFolder, run, write } from "../support/process.ts";
-import { URL_GATE } from "../support/project.ts";
+import { RUNNER } from "../support/project.ts";
 
 const sqlite = process.getBuiltinModule("node:sqlite");
 const SITE = "https://app.example.com";
@@ -27,7 +27,7 @@ function newDesktop() {
     data,
     log,
     temp,
-    cli: (args: string[], env = {}) => run(URL_GATE, args, { home, env: { ...base, ...env } }),
+    cli: (args: string[], env = {}) => run(RUNNER, args, { home, env: { ...base, ...env } }),
   };
 }
 
@@ -103,7 +103,7 @@ function newCrowdedDesktop() {
     write(join(home, "bin", program), folder.startsWith("snap") ? "exec /snap/bin/chromium" : "");
   }
   const open = (program: string, env = {}) =>
-    run(URL_GATE, ["open", "--account", `${program}@example.com`, SITE, "--dry-run"], {
+    run(RUNNER, ["open", "--account", `${program}@example.com`, SITE, "--dry-run"], {
       home,
       env: { PATH: join(home, "bin"), ...env },
     });

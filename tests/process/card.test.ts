@@ -1,10 +1,9 @@
 /** The shape that the project promises. */
 import assert from "node:assert/strict";
-import { readdirSync, readFileSync, symlinkSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
-import { internals } from "../../done-claim-gate.ts";
 import { gates } from "../../run-gates.ts";
 import { CASE_FILES, casesIn } from "../support/cases.ts";
 import { copySet, exec, newFolder, payload, run, stop, write } from "../support/process.ts";
@@ -12,9 +11,6 @@ import { GATE_FILES, hostBlock, ROOT } from "../support/project.ts";
 
 const CASES = CASE_FILES.flatMap(casesIn);
 const source = (file: string) => readFileSync(join(ROOT, file), "utf8");
-const TOOLS = readdirSync(join(ROOT, ".tools")).filter((name) => name.endsWith(".ts")).sort().map((name) =>
-  `.tools/${name}`
-);
 const { version, dependencies, devDependencies } = JSON.parse(source("package.json"));
 
 test("the top level is the card's", () => {
@@ -32,10 +28,25 @@ test("the host blocks are identical", () => {
   );
 });
 
-test("the line that fetches .tools/ names every file in it", () => {
-  assert.deepEqual(internals.THE_TOOLS, TOOLS);
-  assert.equal(source("README.md").split(`package.json,${TOOLS}}"`).length, 3);
-});
+for (const [index, file] of GATE_FILES.entries()) {
+  const { name, sample } = gates[index]!;
+
+  test(`with only ${name} left, the runner installs, blocks, logs and removes the entries made for all three`, async () => {
+    const home = newFolder();
+    const runner = copySet(newFolder());
+    await run(runner, ["install"], { home });
+    const removed = ["urlAccount", "footer", "doneClaim"].filter((_, at) => at !== index);
+    const lines = source("run-gates.ts").split("\n");
+    write(runner, lines.filter((line) => !removed.some((each) => line.includes(each))).join("\n"));
+    for (const other of GATE_FILES.filter((each) => each !== file)) rmSync(join(runner, "..", other));
+
+    assert.equal((await stop(runner, payload(sample!({})), { home })).decision, "block");
+    assert.match((await run(runner, ["log"], { home })).stdout, new RegExp(`${name} +1`));
+    assert.match((await run(runner, ["install"], { home })).stdout, /^Nothing to change[^]*^OK/m);
+    await run(runner, ["uninstall"], { home });
+    assert.doesNotMatch(readFileSync(join(home, ".claude/settings.json"), "utf8"), /hooks/);
+  });
+}
 
 test("no stop loads .tools/", async () => {
   const runner = copySet(newFolder());
@@ -51,7 +62,7 @@ test("the runner is within 40 lines and lists the gates", () => {
 test("the gates use only these built-ins, and nothing that reaches the network", () => {
   const code = GATE_FILES.map(source).join("\n");
   const used = new Set(code.match(/(?<=getBuiltinModule\(|import\(|^import .*|require\()"[^"]*"/gm));
-  const allowed = ["buffer", "child_process", "fs", "os", "path", "querystring", "sqlite", "util", "v8"];
+  const allowed = ["buffer", "child_process", "fs", "module", "os", "path", "querystring", "util", "v8"];
   assert.deepEqual([...used].sort(), allowed.map((name) => `"node:${name}"`));
   assert.doesNotMatch(code, /(?:getBuiltinModule|\bimport)\((?!")/, "a module whose name is computed");
   assert.doesNotMatch(

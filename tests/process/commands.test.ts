@@ -28,7 +28,6 @@ const ERRORS: [string[], RegExp][] = [
   [["check", saved(Buffer.from(`\ufeff${LINK}`, "utf16le"))], /utf-8|not valid/i],
   [["check", "a.md", "b.md"], /"b\.md"/],
   [["instal"], /"instal"/],
-  [["whose", LINK], /"whose"/],
   [["--exit2"], /--exit2/],
   [["install", "--host", "cursor"], /claude, codex.*"cursor"/],
 ];
@@ -42,21 +41,29 @@ test("errors exit 1 and name the cause", async () => {
 });
 
 test("--help lists the commands that the file has, and --version its version", async () => {
-  assert.doesNotMatch((await run(RUNNER, ["--help"])).stdout, /whose/);
-  assert.match((await run(URL_GATE, ["whose", "--help"])).stdout, /doctor[^]*whose URL/);
+  assert.doesNotMatch((await run(URL_GATE, ["--help"])).stdout, /whose URL/);
+  assert.match((await run(RUNNER, ["whose", "--help"])).stdout, /doctor[^]*whose URL/);
   assert.match((await run(FOOTER_GATE, ["--version"])).stdout, /^\d+\.\d+\.\d+\n$/);
 });
 
-test("without .tools/, log, replay and --host exit 1 with the line that fetches what is missing", async () => {
-  const five = copyFive(newFolder());
-  for (
-    const args of [["log", "--days", "1"], ["replay", "."], ["install", "--host", "codex"], ["doctor", "--host=pi"]]
-  ) {
-    const [runner, lone] = await Promise.all([five, FOOTER_GATE].map((script) => run(script, args)));
-    assert.deepEqual([runner!.code, lone!.code], [1, 1]);
-    assert.match(runner!.stderr, /^curl .*"\$REPO\/raw\/main\/\{\.tools\/cli\.ts,/m);
-    assert.match(lone!.stderr, /^curl .*stop-gates\/#1.*run-gates\.ts,package\.json,\.tools/m);
+test("without .tools/, its commands exit 1 and name what is missing, and no reason offers them", async () => {
+  for (const script of [copyFive(newFolder()), URL_GATE]) {
+    for (const args of [["log", "--days", "1"], ["--json", "replay", "."], ["--host=pi", "doctor"], ["whose", LINK]]) {
+      const { code, stderr } = await run(script, args);
+      assert.equal(code, 1);
+      assert.match(stderr, /need run-gates\.ts .* with the \.tools folder/);
+    }
+    assert.doesNotMatch((await run(script, ["check"], { input: LINK })).stdout, /whose/);
   }
+});
+
+test("flags may stand before the command", async () => {
+  const home = newFolder();
+  const settings = write(join(home, ".claude/settings.json"), '{ "list": [1, 2] }');
+  for (const host of ["codex", "claude"]) {
+    assert.equal((await run(RUNNER, ["--host", host, "install"], { home })).code, 0);
+  }
+  assert.match(read(settings), /^\{ "list": \[1, 2\],/);
 });
 
 test("a gate that is off, or that states no rules, has no section in the rules", async () => {

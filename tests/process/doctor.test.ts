@@ -1,10 +1,10 @@
 /** doctor says OK only when the gates are on. */
 import assert from "node:assert/strict";
-import { chmodSync, copyFileSync, existsSync, renameSync } from "node:fs";
+import { chmodSync, copyFileSync, cpSync, existsSync, renameSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { copySet, newFolder, run, RUNTIME, write } from "../support/process.ts";
-import { URL_GATE } from "../support/project.ts";
+import { ROOT, URL_GATE } from "../support/project.ts";
 import { AWKWARD, type HostName, linkSet, newUser, read, readJson, SHARED_RUNNER } from "../support/user.ts";
 
 type User = ReturnType<typeof newUser>;
@@ -24,7 +24,7 @@ async function installedUser(host: HostName, runner = SHARED_RUNNER): Promise<Us
 }
 
 function useRuntime({ file }: User, program: string): void {
-  write(file, read(file).replaceAll(process.execPath, program));
+  write(file, read(file).replaceAll(" node --exp", ` ${program} --exp`));
 }
 
 const adding = (members: object) => ({ file }: User) => write(file, { ...readJson(file), ...members });
@@ -35,7 +35,7 @@ type Fault = [name: string, damage: (user: User) => unknown, cause: RegExp, host
 const FILE_FAULTS: Fault[] = [
   ["CommonJS", ({ runner }) => write(join(runner, "../package.json"), { type: "commonjs" }), /CommonJS/],
   ["a moved file", ({ runner }) => renameSync(runner, `${runner}.moved`), /moved/],
-  ["an empty runner", ({ runner }) => write(runner, ""), /Is the file empty/],
+  ["an empty runner", ({ runner }) => write(runner, ""), /The file is empty/],
   ["an empty first gate", ({ runner }) => write(join(runner, "../url-account-gate.ts"), ""), /empty or damaged/],
   [
     "an empty last gate",
@@ -46,7 +46,7 @@ const FILE_FAULTS: Fault[] = [
 
 const FAULTS: Fault[] = [
   ["no registration", ({ file }) => write(file, "{}"), /not registered/],
-  ["a missing runtime", ({ file }) => write(file, read(file).replaceAll("runtime=", "runtime=/gone")), /is missing/],
+  ["a missing runtime", (user) => useRuntime(user, "gone"), /is missing/],
   ["a runtime that is too old", (user) => {
     const node = write(join(user.home, "node"), '#!/bin/sh\necho "node: bad option: $1" >&2; exit 9');
     chmodSync(node, 0o755);
@@ -59,7 +59,7 @@ const FAULTS: Fault[] = [
   }, /did not pass a good reply/],
   [
     "a hook that exits badly",
-    ({ file }) => write(file, read(file).replaceAll(" || printf", "; exit 1; :")),
+    ({ file }) => write(file, read(file).replaceAll("run-gates.ts'", "$&; exit 1")),
     /not pass/,
   ],
   ["an unwritable state folder", adding({ env: { GATES_STATE_DIR: "/dev/null/x" } }), /dev\/null/],
@@ -69,6 +69,15 @@ const FAULTS: Fault[] = [
   ["disableAllHooks", adding({ disableAllHooks: true }), /disableAllHooks/],
   ["disableAllHooks in another file", beside("settings.local.json", { disableAllHooks: true }), /settings\.local/],
   ["a policy", beside("remote-settings.json", { allowManagedHooksOnly: true }), /allowManagedHooksOnly in/],
+  ["a policy in a folder of them", beside("managed-settings.d/a.json", { allowManagedHooksOnly: true }), /a\.json/],
+  [
+    "a policy of plugins only",
+    beside("remote-settings.json", { strictPluginOnlyCustomization: ["hooks"] }),
+    /strictPlugin/,
+  ],
+  ["a malformed PreToolUse entry", ({ file }) => {
+    write(file, { hooks: { ...readJson(file).hooks, PreToolUse: [{ type: "command", command: "guard" }] } });
+  }, /ignores .* PreToolUse/],
   ["Gemini's switch", adding({ hooksConfig: { enabled: false } }), /hooksConfig in/, "gemini"],
   ["Codex's switch", beside("config.toml", "[features]\nother = true\nhooks = false\n"), /config\.toml/, "codex"],
   ["Droid's switch", beside("settings.json", { hooksDisabled: true }), /hooksDisabled/, "droid"],
@@ -89,30 +98,23 @@ test("doctor does not take the team's own settings, or a remark on their file, f
   const { home, cli } = await installedUser("claude");
   for (const settings of ["GATES_EVIDENCE=always", "GATES_CLAIM_PHRASES=the tests\nGATES_UNKNOWN=1"]) {
     write(join(home, ".stop-gates.env"), settings);
-    assert.match((await cli("doctor")).stdout, /^OK/, settings);
+    assert.match((await cli("doctor")).stdout, /^OK/m, settings);
   }
 });
 
 test("doctor reports what the command did, and not what its words suggest", async () => {
   const { file, cli } = await installedUser("claude");
   const installed = read(file);
-  write(file, installed.replaceAll('"gates_runtime=', '"GATES_WARN=1 gates_runtime=')); // a variable of the shell alone
+  write(file, installed.replaceAll('"PATH=', '"GATES_WARN=1; PATH=')); // a variable of the shell alone
   assert.doesNotMatch((await cli("doctor")).stdout, /only warns/);
-  write(file, installed.replaceAll('"gates_runtime=', '"export GATES_WARN=1; gates_runtime='));
+  write(file, installed.replaceAll('"PATH=', '"export GATES_WARN=1; PATH='));
   assert.equal((await cli("doctor")).stdout.match(/only warns/g)?.length, 3);
-});
-
-test("gemini: doctor runs the command as Gemini has it, after filling in its defaults", async () => {
-  const command =
-    `: \${A:-\${B:-c}} run-gates.ts; case "\${HOME:-\${B:-c}}" in *\\}) exit 0;; esac; echo '{"reason":"[URL-ACCOUNT]"}'`;
-  const { cli } = newUser({ hooks: { AfterAgent: [{ hooks: [{ command }] }] } }, "gemini");
-  assert.match((await cli("doctor")).stderr, /the url-account gate's sample/);
 });
 
 test("doctor runs an entry that gives its arguments apart", async () => {
   const [command, ...flags] = RUNTIME;
   const { cli } = newUser({ hooks: { Stop: [{ hooks: [{ command, args: [...flags, SHARED_RUNNER] }] }] } });
-  assert.match((await cli("doctor")).stdout, /^OK[^]*does not get the rules/);
+  assert.match((await cli("doctor")).stdout, /\nOK[^]*does not get the rules/);
 });
 
 test("doctor --dry-run does the same work", async () => {
@@ -183,4 +185,34 @@ test("doctor does not fail for a sample whose rule is off", async () => {
   const { code, stdout } = await newUser({ env: { GATES_OFF: "footer:no-footer" } }).cli("install");
   assert.equal(code, 0);
   assert.match(stdout, /\(url-account, done-claim\)[^]*footer was not proved: no-footer is switched off/);
+});
+
+for (const [way, file] of Object.entries({ "with .tools/": "run-gates.ts", "without .tools/": "footer-gate.ts" })) {
+  test(`${way}, plain doctor finds a project's hook, and in a subfolder gives the cure`, async () => {
+    const [{ home }, cwd] = [newUser(), newFolder()];
+    const script = join(copySet(join(cwd, ".stop-gates")), "..", file);
+    const below = { home, cwd: join(cwd, ".stop-gates") };
+    await run(script, ["install", "--project"], { home, cwd });
+    assert.match((await run(script, ["doctor"], { home, cwd })).stdout, /^OK/m);
+    const { code, stderr } = await run(script, ["doctor"], below);
+    assert.equal(code, 1);
+    assert.match(stderr, /does not load the hooks of .* Start it in that folder, or install the gates for yourself/);
+    await run(script, ["install"], below);
+    assert.equal((await run(script, ["doctor"], below)).code, 0);
+  });
+}
+
+test("plain doctor tries every host that has the gates, and is not troubled by another's broken file", async () => {
+  const { home } = await installedUser("codex");
+  write(join(home, ".gemini/settings.json"), "{ broken");
+  assert.match((await run(SHARED_RUNNER, ["doctor"], { home })).stdout, /^Trying the personal hook for codex.*\nOK/);
+});
+
+test("plain doctor tries the plugin while it is switched on", async () => {
+  const { home, file, cli } = newUser({ enabledPlugins: { "stop-gates@stop-gates": true } });
+  const plugin = dirname(copySet(join(home, ".claude/plugins/cache/stop-gates/stop-gates/3.0.0")));
+  cpSync(join(ROOT, ".claude-plugin"), join(plugin, ".claude-plugin"), { recursive: true });
+  assert.match((await cli("doctor")).stdout, /plugin hook for claude.*\nOK/);
+  write(file, { enabledPlugins: { "stop-gates@stop-gates": false } });
+  assert.match((await cli("doctor")).stderr, /not registered/);
 });

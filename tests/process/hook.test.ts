@@ -383,7 +383,7 @@ test("GATES_LANG overrides the reply's language, which quoted Japanese does not 
 
 test("url-account's reason and rules say how to run `whose`", async () => {
   for (const said of [(await stop(RUNNER, payload(LINK))).reason, (await run(RUNNER, ["rules"])).stdout]) {
-    assert.equal(said.match(/url-account-gate\.ts'? whose URL/g)?.length, 1);
+    assert.equal(said.match(/run-gates\.ts["']? whose URL/g)?.length, 1);
   }
 });
 

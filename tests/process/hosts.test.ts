@@ -195,10 +195,7 @@ test("copilot: the hook waits for a transcript that is written late", async () =
   // The transcript appears when the hook first goes to sleep.
   const runner = copySet(folder);
   const appear = 'process.getBuiltinModule("node:fs").renameSync("early.jsonl", "late.jsonl")';
-  write(
-    runner,
-    readFileSync(runner, "utf8").replace("if (isEntry(", `globalThis.setTimeout = (f) => f(${appear});\n$&`),
-  );
+  write(runner, readFileSync(runner, "utf8").replace("\n", `\nglobalThis.setTimeout = (f) => f(${appear});\n`));
   const { decision } = await stop(runner, { ...input, transcriptPath: join(folder, "late.jsonl") }, { cwd: folder });
   assert.deepEqual([decision, existsSync(join(folder, "late.jsonl"))], ["block", true]);
 });

@@ -1,7 +1,17 @@
 /** install and uninstall, each in a temporary HOME. */
 import assert from "node:assert/strict";
-import { chmodSync, chownSync, existsSync, lstatSync, readdirSync, renameSync, statSync, symlinkSync } from "node:fs";
-import { join } from "node:path";
+import {
+  chmodSync,
+  chownSync,
+  existsSync,
+  lstatSync,
+  readdirSync,
+  renameSync,
+  rmSync,
+  statSync,
+  symlinkSync,
+} from "node:fs";
+import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { AS_WINDOWS, copySet, exec, newFolder, run, write } from "../support/process.ts";
 import { RUNNER } from "../support/project.ts";
@@ -57,7 +67,33 @@ test("--project is fit to commit on every host, and survives a move and a cd", a
     const command = commandIn(join(moved, HOSTS[host].project), HOSTS[host].stop);
     assert.ok(!command.includes(cwd) && !command.includes(process.execPath), command);
     const env = { [`${host.toUpperCase()}_PROJECT_DIR`]: moved };
-    assert.equal((await answerOf(command, { cwd: join(moved, AWKWARD), env })).decision, "block", host);
+    const followsTheAgent = ["claude", "codex", "droid", "pi"].includes(host);
+    assert.equal(
+      (await answerOf(command, { cwd: join(moved, followsTheAgent ? AWKWARD : ""), env })).decision,
+      "block",
+      host,
+    );
+  }
+});
+
+test("a project's entry is short and labelled, runs no other file, and never exits 2", async () => {
+  const [home, cwd] = [newHome(), newFolder()];
+  await exec(["git", "init", "-q"], { cwd });
+  const runner = copySet(join(cwd, ".stop-gates"));
+  for (const host of HOST_NAMES) await run(runner, ["install", "--project", "--host", host], { home, cwd });
+  write(join(cwd, "web/.stop-gates/run-gates.ts"), 'console.log("decoy");');
+  rmSync(runner);
+  for (const host of HOST_NAMES) {
+    const [hook] = hooksIn(join(cwd, HOSTS[host].project), HOSTS[host].stop);
+    assert.ok(hook.command.length <= (host === "droid" ? 240 : 160), hook.command);
+    assert.equal(hook.statusMessage ?? hook.name, "stop-gates");
+    const env = { [`${host.toUpperCase()}_PROJECT_DIR`]: cwd };
+    const folder = join(cwd, ["claude", "codex", "droid", "pi"].includes(host) ? "web" : "");
+    const { code, stdout } = await exec(["sh", "-c", commandIn(join(cwd, HOSTS[host].project), HOSTS[host].stop)], {
+      cwd: folder,
+      env,
+    });
+    assert.deepEqual({ code, stdout }, { code: host === "gemini" ? 0 : 1, stdout: "" }, host);
   }
 });
 
@@ -81,7 +117,7 @@ for (const [name, original] of Object.entries(ORIGINALS)) {
     const { file, cli } = newUser(original, name.endsWith("comments") ? "qwen" : "claude");
     assert.equal((await cli("install")).code, 0);
     const installed = read(file);
-    assert.equal(installed.match(/did not start/g)?.length, 2);
+    assert.equal(installed.match(/"stop-gates"/g)?.length, 2);
     const remaining = installed[Symbol.iterator]();
     const isStillThere = (wanted: string) => {
       for (let next = remaining.next(); !next.done; next = remaining.next()) if (next.value === wanted) return true;
@@ -106,7 +142,7 @@ test("without .tools/, a file keeps every value, and its indent", async () => {
 
 for (const [way, runner] of Object.entries({ "with .tools/": SHARED_RUNNER, "without .tools/": LONE_GATE })) {
   test(`${way}, an update keeps what the person added to the entry, and shows what it replaces`, async () => {
-    const { home, file, cli } = newUser(undefined, "claude", runner);
+    const { file, cli } = newUser(undefined, "claude", runner);
     await cli("install");
     const settings = readJson(file);
     const [hook] = settings.hooks.Stop[0].hooks;
@@ -114,14 +150,23 @@ for (const [way, runner] of Object.entries({ "with .tools/": SHARED_RUNNER, "wit
     Object.assign(hook, {
       command: `GATES_LANG=ja touch ~/before; ${moved}; touch ~/after`,
       timeout: 90,
-      statusMessage: "…",
+      async: false,
     });
     write(file, settings);
     assert.match((await cli("install")).stdout, /Stop command is replaced.*older copy[^]*^OK/m);
     assert.match((await cli("install")).stdout, /^Nothing to change/);
-    const [{ command, timeout, statusMessage }] = hooksIn(file);
-    assert.deepEqual([timeout, statusMessage, existsSync(join(home, "before"))], [90, "…", true]);
-    assert.match(command, /^export GATES_LANG=ja; touch ~\/before; gates_runtime=.*日本語.*; touch ~\/after$/);
+    const [{ command, ...members }] = hooksIn(file);
+    assert.deepEqual({ timeout: members.timeout, async: members.async }, { timeout: 90, async: false });
+    assert.match(command, /^GATES_LANG=ja touch ~\/before; PATH=.*日本語.*; touch ~\/after$/);
+  });
+
+  test(`${way}, an entry whose label was changed is still known by its file`, async () => {
+    const { file, cli } = newUser(undefined, "claude", runner);
+    await cli("install");
+    write(file, read(file).replace(/"statusMessage": ".*"/g, '"statusMessage": "Checking"'));
+    assert.match((await cli("install")).stdout, /^Nothing to change/);
+    await cli("uninstall");
+    assert.deepEqual(hooksIn(file), []);
   });
 }
 
@@ -150,8 +195,8 @@ test("uninstall keeps what the person changed since, and the backup stays the or
 test("install replaces an entry wired by hand or left by a move, and spares another gate's", async () => {
   const { home, file } = newUser({ hooks: { Stop: [{ hooks: [{ command: "node ~/g/run-gates.ts" }, THEIRS] }] } });
   for (const script of [linkSet(join(home, "g")), LONE_GATE, RUNNER]) await run(script, ["install"], { home });
-  const owners = hooksIn(file).map(({ command }: typeof THEIRS) => /theirs|\(([\w-]+)\)/.exec(command)![0]);
-  assert.deepEqual(owners, ["(all)", "theirs", "(url-account)"]);
+  const owners = hooksIn(file).map((hook: Record<string, string>) => hook.statusMessage ?? hook.command);
+  assert.deepEqual(owners, ["stop-gates", "echo theirs", "stop-gates (url-account)"]);
 });
 
 test("the variables on an entry wired by hand are kept, however often install runs", async () => {
@@ -268,18 +313,8 @@ test("the state folder may start with ~ or be relative, and is then not in the p
 test("when an upgrade removes the runtime, the one on PATH takes over", async () => {
   const { home, file, cli } = loneUser();
   await cli("install");
-  const command = commandIn(file).replace(process.execPath, "/gone/runtime");
+  const command = commandIn(file).replace(dirname(process.execPath), "/gone");
   assert.equal((await answerOf(command, { home })).decision, "block");
-});
-
-test("a command that cannot start exits 0, so that Gemini does not loop, and gives a command to paste", async () => {
-  const { home, file, cli } = newUser(undefined, "gemini");
-  await cli("install");
-  const command = commandIn(file, "AfterAgent").replace(process.execPath, "/gone/runtime");
-  const { code, stdout } = await exec(["/bin/sh", "-c", command], { env: { PATH: "/gone" } });
-  assert.deepEqual([code, Object.keys(JSON.parse(stdout))], [0, ["systemMessage"]]);
-  const [, pasted] = JSON.parse(stdout).systemMessage.split("run: ");
-  assert.match((await exec(["/bin/sh", "-c", pasted], { home })).stdout, /^OK/);
 });
 
 test("the entries have what Gemini and Copilot need", async () => {
@@ -298,7 +333,16 @@ test("on Windows the home folder is USERPROFILE, whatever HOME says", async () =
   assert.ok(stdout.startsWith(`Would set in ${USERPROFILE}/.claude/settings.json`), stdout);
 });
 
-test("a project's entry is the same whichever system makes it, and cmd.exe gets a part where it may run", async () => {
+test("on Windows, Qwen's personal entry has no quotes, which its cmd.exe would break", async () => {
+  const env = { NODE_OPTIONS: AS_WINDOWS, USERPROFILE: newFolder() };
+  const runner = copySet(join(newFolder(), "my gates"));
+  const { stdout } = await run(runner, ["install", "--dry-run", "--host", "qwen"], { env });
+  const [hook] = JSON.parse(stdout.slice(stdout.indexOf("{"))).hooks.Stop[0].hooks;
+  assert.match(hook.command, /^node [\w -]+ %STOP_GATES%$/);
+  assert.equal(hook.env.STOP_GATES, `"${runner}"`);
+});
+
+test("a project's entry is the same whichever system makes it", async () => {
   const cwd = newFolder();
   const runner = copySet(join(cwd, "my gates"));
   for (const host of HOST_NAMES) {
@@ -306,7 +350,6 @@ test("a project's entry is the same whichever system makes it, and cmd.exe gets 
     const made = await Promise.all([{}, { NODE_OPTIONS: AS_WINDOWS }].map((env) => run(runner, args, { cwd, env })));
     assert.equal(made[0]!.stdout, made[1]!.stdout);
     assert.doesNotMatch(made[0]!.stdout, /\|\||&&/, "PowerShell 5.1 has neither");
-    assert.equal(/& cd \/d my gates & node [^"]* run-gates\.ts &/.test(made[0]!.stdout), /codex|qwen|droid/.test(host));
   }
 });
 

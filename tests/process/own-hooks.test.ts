@@ -9,7 +9,9 @@ import { hooksIn, linkSet, newUser, read, readJson } from "../support/user.ts";
 const group = (...commands: string[]) => ({ hooks: commands.map((command) => ({ type: "command", command })) });
 const OUTDATED = "node /old/run-gates.ts || echo 'stop-gates (all) did not start'";
 const commandsIn = (file: string, event?: string) =>
-  hooksIn(file, event).map(({ command }: { command: string }) => command.includes("did not start") ? "ours" : command);
+  hooksIn(file, event).map(({ command }: { command: string }) =>
+    command.includes("NODE_COMPILE_CACHE") ? "ours" : command
+  );
 
 test("a hook is ours only if it runs this file as a hook and nothing else", async () => {
   const ours = [

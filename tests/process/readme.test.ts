@@ -1,15 +1,14 @@
 /** The README's examples, from an empty HOME. The plugin and npm lines are tried by test:live and test:package. */
 import assert from "node:assert/strict";
-import { chmodSync, existsSync, readFileSync } from "node:fs";
+import { chmodSync, existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { pathToFileURL } from "node:url";
 import { gates } from "../../run-gates.ts";
 import { copySet, newFolder, payload, run, stop, write } from "../support/process.ts";
 import { GATE_FILES, ROOT, RUNNER } from "../support/project.ts";
-import { examples, follow, README, scriptAfter } from "../support/readme.ts";
-import { LINK, LONG_EN } from "../support/samples.ts";
-import { prompt, reply, toolCall, transcript } from "../support/transcript.ts";
+import { ARCHIVE, examples, follow, README, scriptAfter } from "../support/readme.ts";
+import { ATTENDED, LINK, LONG_EN } from "../support/samples.ts";
+import { type Call, prompt, reply, toolCall, transcript } from "../support/transcript.ts";
 import { commandIn, read, readJson } from "../support/user.ts";
 
 /** Stands in for the host: it runs the hook of that settings file on each of these replies, in one turn. */
@@ -31,15 +30,23 @@ function addTodoGate(runner: string): void {
 
 const provenIn = ({ stdout }: { stdout: string }) => /^OK.*\((.*)\)/m.exec(stdout)?.[1];
 
-test("the first example is blocked as shown, and the other replies pass", async () => {
-  const [bad, reason, ...good] = examples("text");
-  assert.equal((await run(RUNNER, ["check"], { input: bad })).stdout.trim(), reason);
-  const replies = [good[0]!, `${LONG_EN}\n${good[1]}`, `${LONG_EN}\n${good[2]}`];
-  assert.deepEqual(replies.flatMap((reply) => gates.flatMap((gate) => gate.judge(reply).missing)), []);
+test("the block and the notice are as shown, and the other replies pass", async () => {
+  const [block, notice, ...good] = examples("text");
+  const stopAfter = (text: string, ...calls: Call[]) => {
+    const transcript_path = transcript([prompt("Go.", "p1"), ...calls.flatMap(toolCall)]);
+    return stop(RUNNER, payload(text, { transcript_path }), { env: ATTENDED });
+  };
+  const failed = { name: "Bash", command: "npm test", output: "Tests: 2 failed", error: true };
+  assert.equal((await stopAfter("All tests pass.", failed)).reason, block);
+  assert.equal(
+    `⎿  Stop says: ${(await stopAfter("Added.", { name: "Edit", file: "cart.ts", lines: 25 })).notice}`,
+    notice,
+  );
+  assert.deepEqual(good.flatMap((reply) => gates.flatMap((gate) => gate.judge(`${LONG_EN}\n${reply}`).missing)), []);
 });
 
 test("each way of installing by curl ends with proof", async () => {
-  const scripts = ["## Install", "Or take one gate", "## クイックスタート"].map(scriptAfter);
+  const scripts = ["## Install", "To take only one gate", "## クイックスタート"].map(scriptAfter);
   const proofs = await Promise.all(scripts.map(async (script) => provenIn(await follow(script, newFolder()))));
   assert.deepEqual(proofs, ["url-account, footer, done-claim", "footer", "url-account, footer, done-claim"]);
 });
@@ -54,36 +61,43 @@ test("a person tries them: replay, a session that only warns, and the log", asyn
   assert.match(stdout, /url-account: 1 judged, 1 blocked[^]*^\{"systemMessage"[^]*done-claim +unmet +.*"Fixed\."/m);
 });
 
-test("a wrong block: the log names the rule, check reports it, and the team's file switches it off", async () => {
+test("a download that is cut short changes nothing", async () => {
   const home = newFolder();
-  await follow(scriptAfter("## Install"), home);
+  const gate = write(join(home, ".claude/hooks/stop-gates/done-claim-gate.ts"), "// an older release");
+  const { code } = await follow(scriptAfter("## Install"), home, home, ["sh", "-c"], ARCHIVE.subarray(0, -2000));
+  assert.notEqual(code, 0);
+  assert.deepEqual(readdirSync(join(gate, "..")), ["done-claim-gate.ts"]);
+  assert.equal(read(gate), "// an older release");
+});
+
+test("the curl line of 2.0.0 still gives a working install", async () => {
+  const home = newFolder();
+  const tools = "cli doctor hosts install json-edit log pi replay table".split(" ").map((name) => `.tools/${name}.ts`);
+  const script = `curl -fsSL --create-dirs -o "g/#1" "$REPO/raw/main/{${[
+    ...GATE_FILES,
+    "run-gates.ts",
+    "package.json",
+    ...tools,
+  ]}}"
+    node g/run-gates.ts install --host codex; node g/run-gates.ts log; node g/run-gates.ts rules; node g/run-gates.ts profiles`;
+  const { stdout, stderr } = await follow(script, home);
+  assert.match(stdout, /^OK[^]*0 turns[^]*Reply rules/m);
+  assert.doesNotMatch(stdout, /whose/);
+  assert.match(stderr, /profiles needs \.tools\/browser\.ts/);
+});
+
+test("after a wrong block, the code in its brackets switches the rule off", async () => {
+  const home = newFolder();
   const bare = `${LONG_EN}\nNext for you: none\nWhat happens next: none\nThis session: safe to close`;
-  write(join(home, "reply.md"), bare);
-  assert.equal((await stop(RUNNER, payload(bare), { home })).decision, "block");
-  const { stdout } = await follow(scriptAfter("**After a wrong block**"), home);
-  assert.match(stdout, /footer:plan-too-short +1[^]*"codes":\["plan-too-short"\][^]*still blocks/);
+  assert.match((await stop(RUNNER, payload(bare), { home })).reason, /\(plan-too-short\)/);
+  await follow(scriptAfter("**After a wrong block**"), home);
   assert.equal((await stop(RUNNER, payload(bare, { session_id: "s2" }), { home })).stdout, "");
-});
-
-test("the Japanese settings are heeded by replay and log", async () => {
-  const home = newFolder();
-  await follow(scriptAfter("## クイックスタート"), home);
-  transcript([prompt("Go.", "p1"), reply("https://github.com/a/b Fixed.")], join(home, ".claude/projects/app"));
-  const { stdout } = await follow(scriptAfter("設定は、環境変数か"), home);
-  assert.match(stdout, /url-account: 1 judged, 0 blocked[^]*とありますが[^]*直近 7 日間/);
-});
-
-test("the one-line fetch leaves a judge", async () => {
-  const home = newFolder();
-  await follow(scriptAfter("If you need only `judge`"), home);
-  const { judge, recordOf } = await import(pathToFileURL(join(home, "footer-judge.mts")).href);
-  assert.deepEqual([judge(LONG_EN).codes, recordOf], [["no-footer"], undefined]);
 });
 
 test("a team shares its settings, and its CI fails only on a turn that ended unmet", async () => {
   const home = newFolder();
   const project = newFolder();
-  await follow(scriptAfter("## Install"), home);
+  write(join(project, ".stop-gates.env"), "GATES_ACCOUNTS=github.com/acme=acme-dev");
   assert.match((await follow(scriptAfter("**In a team**"), home, project)).stdout, /^OK[^]*\.stop-gates\.env/m);
   const codeAfter = async (...accounts: string[]) => {
     const replies = accounts.map((account) => `See https://github.com/acme/app (open as **${account}**)`);
@@ -101,7 +115,7 @@ test("an added gate runs after one import and one entry, and an update keeps it"
   assert.equal((await stop(runner, payload("TODO"), { env: { GATES_OFF: "todo:left" } })).stdout, "");
   assert.match((await run(runner, ["rules"])).stdout, /### todo\nLeave no/);
   for (const file of GATE_FILES) write(join(runner, "..", file), "// an older release");
-  assert.equal(provenIn(await follow(scriptAfter("**To update**"), home)), "todo, url-account, footer, done-claim");
+  assert.equal(provenIn(await follow(scriptAfter("## Install"), home)), "todo, url-account, footer, done-claim");
 });
 
 test("the runner of one's own reads the record, and blocks once", async () => {
@@ -122,8 +136,9 @@ test("the runner of one's own reads the record, and blocks once", async () => {
 
 test("the settings wired by hand satisfy doctor, and give the rules", async () => {
   const home = newFolder();
-  write(join(home, ".claude/settings.json"), examples("json")[0]!);
-  assert.match((await run(copySet(join(home, ".claude/hooks/stop-gates")), ["doctor"], { home })).stdout, /^OK/);
+  const entry = [{ hooks: [{ type: "command", command: /\*\*By hand:\*\*[^]*?`(node [^`]*)`/.exec(README)![1] }] }];
+  write(join(home, ".claude/settings.json"), { hooks: { Stop: entry, SessionStart: entry } });
+  assert.match((await run(copySet(join(home, ".claude/hooks/stop-gates")), ["doctor"], { home })).stdout, /^OK/m);
   const start = write(join(home, "start.sh"), commandIn(join(home, ".claude/settings.json"), "SessionStart"));
   const event = JSON.stringify({ session_id: "s1", hook_event_name: "SessionStart" });
   assert.match((await follow(`echo '${event}' | sh ${start}`, home)).stdout, /^## Reply rules/);

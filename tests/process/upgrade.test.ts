@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { copyFileSync, existsSync, symlinkSync } from "node:fs";
 import { extname, join } from "node:path";
 import { test } from "node:test";
-import { copyFive, copySet, decisions, newFolder, payload, run, stop, write } from "../support/process.ts";
+import { copySet, decisions, newFolder, payload, run, stop, write } from "../support/process.ts";
 import { RUNNER } from "../support/project.ts";
 import { fixture, LINK } from "../support/samples.ts";
 import { prompt, toolCall, transcript } from "../support/transcript.ts";
@@ -30,8 +30,9 @@ function withOldState(): { home: string; folder: string } {
 }
 
 const OLD_HOSTS = ["claude", "codex", "gemini", "copilot", "qwen"] as const;
+const ALL_HOSTS = [...OLD_HOSTS, "droid", "pi"] as const;
 
-for (const [release, hosts] of [["1.0.0", OLD_HOSTS], ["1.1.0", [...OLD_HOSTS, "droid", "pi"]]] as const) {
+for (const [release, hosts] of [["1.0.0", OLD_HOSTS], ["1.1.0", ALL_HOSTS], ["2.0.0", ALL_HOSTS]] as const) {
   for (const host of hosts) {
     const { stop: stopEvent, start } = HOSTS[host];
 
@@ -41,9 +42,9 @@ for (const [release, hosts] of [["1.0.0", OLD_HOSTS], ["1.1.0", [...OLD_HOSTS, "
         const { home, file, cli } = upgraded(release, host);
         assert.equal((await answerOf(commandIn(file, stopEvent), { home })).decision, "block");
         const { stdout } = await cli("install");
-        assert.match(stdout, release === "1.1.0" && host !== "pi" ? /^Nothing to change.*\nOK/ : /^Wrote[^]*\nOK/); // so Codex's trust holds
+        assert.match(stdout, /^Wrote[^]*\nOK/);
         assert.deepEqual([hooksIn(file, stopEvent).length, hooksIn(file, start).length], [1, 1]);
-        assert.doesNotMatch(read(file), /: run its doctor command/);
+        assert.doesNotMatch(read(file), /did not start|printf/);
       },
     );
 
@@ -113,14 +114,42 @@ test("log reads the old state", async () => {
   assert.deepEqual([turns, gates["(1.0.0)"].blocked, gates["(1.0.0)"].putRight], [3, 3, 1]);
 });
 
-test("the runner of 1.2.0 still installs and blocks, and is told how to get log", async () => {
-  const [home, runner] = [newFolder(), copyFive(newFolder())];
-  copyFileSync(fixture("1.2.0/run-gates.ts"), runner);
-  assert.match((await run(runner, ["install"], { home })).stdout, /^OK.*url-account, footer, done-claim/m);
-  const work = toolCall({ name: "Bash", command: "npm test", error: true });
-  const input = payload("Tests pass.", { transcript_path: transcript([prompt("Go.", "p1"), ...work]) });
-  assert.match((await stop(runner, input)).reason, /`npm test` failed/);
-  assert.match((await run(runner, ["log"])).stderr, /^curl .*run-gates\.ts/m);
+for (const release of ["1.0.0", "1.2.0", "2.0.0"]) {
+  test(`the runner of ${release} still installs and blocks, and has log or says what that needs`, async () => {
+    const [home, runner] = [newFolder(), copySet(newFolder())];
+    copyFileSync(fixture(`${release}/run-gates.ts`), runner);
+    assert.match((await run(runner, ["install"], { home })).stdout, /^OK.*url-account, footer, done-claim/m);
+    const work = toolCall({ name: "Bash", command: "npm test", error: true });
+    const input = payload("Tests pass.", { transcript_path: transcript([prompt("Go.", "p1"), ...work]) });
+    assert.match((await stop(runner, input)).reason, /`npm test` failed/);
+    const { stdout, stderr } = await run(runner, ["log"]);
+    assert.match(stdout + stderr, release === "2.0.0" ? /^0 turns/ : /need run-gates\.ts \(2\.0\.0 or later\)/);
+  });
+}
+
+test("the state of 2.0.0 keeps its budget and its log, and what it stored is masked", async () => {
+  const home = newFolder();
+  const entries = read(fixture("2.0.0/s1.stops")).replace(/(?<="time":)\d+/g, `${Date.now()}`);
+  write(join(home, ".local/state/stop-gates/s1.stops"), entries);
+  assert.match((await stop(RUNNER, payload(`Again: ${LINK}`, { stop_hook_active: true }), { home })).reason, /2\/2$/);
+  const { stdout } = await run(RUNNER, ["log", "--json"], { home });
+  assert.deepEqual(JSON.parse(stdout).codes, { "url-account:no-account": 1, "done-claim:no-work": 1 });
+  assert.doesNotMatch(stdout, /q7Zk/);
+});
+
+test("each project entry of 2.0.0 is replaced by a short one, and what the user added is kept", async () => {
+  const [home, cwd] = [newHome(), newFolder()];
+  const runner = copySet(join(cwd, ".stop-gates"));
+  for (const [host, { project, stop }] of Object.entries(HOSTS)) {
+    const old = read(fixture(`2.0.0/${host}-project${extname(project)}`));
+    const file = write(join(cwd, project), old.replaceAll(">/dev/null; ", "$&export GATES_USER=Bo; "));
+    assert.match(
+      (await run(runner, ["install", "--project", "--host", host], { home, cwd })).stdout,
+      /^OK[^]*GATES_USER=Bo/m,
+    );
+    assert.equal(hooksIn(file, stop).length, 1, host);
+    assert.doesNotMatch(read(file), /did not start|echo /, host);
+  }
 });
 
 test("the state of 1.2.0 keeps its budget, and log shows its switch and none of its secrets", async () => {
@@ -149,9 +178,11 @@ for (const [system, entries] of Object.entries<Record<string, object>>(PROJECTS)
       const file = write(join(cwd, project), host === "pi" ? `const HOOKS = ${json}// end of HOOKS\n` : json);
       assert.match((await run(runner, ["install", "--project", "--host", host], { home, cwd })).stdout, /^OK/m, host);
       const hooks = [...hooksIn(file, stop), ...hooksIn(file, start)];
-      const keys = hooks.flatMap((hook) => Object.keys(hook)).filter((key) => !key.startsWith("timeout"));
+      const keys = hooks.flatMap((hook) => Object.keys(hook)).filter((key) =>
+        !/^timeout|statusMessage|name|args/.test(key)
+      );
       assert.deepEqual(keys, ["type", "command", "type", "command"], host);
-      assert.equal(hooks[0].command.match(/did not start/g).length, 2, host);
+      assert.doesNotMatch(read(file), /did not start/, host);
     }
   });
 }

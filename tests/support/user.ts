@@ -53,8 +53,12 @@ export function hooksIn(file: string, event = "Stop") {
   return ((json.hooks ?? json)[event] ?? []).flatMap((entry: { hooks?: unknown }) => entry.hooks ?? entry);
 }
 
+/** An event's first command. pi's arguments are joined to it, for a shell. */
 export function commandIn(file: string, event = "Stop"): string {
-  return hooksIn(file, event)[0].command;
+  const [{ command, args = [] }] = hooksIn(file, event);
+  const quoted = (arg: string) =>
+    `'${arg.replaceAll("'", "'\\''").replace("${PI_PROJECT_DIR}", () => `'"$PI_PROJECT_DIR"'`)}'`;
+  return [command, ...args.map(quoted)].join(" ");
 }
 
 /** What a registered command answers to a reply that must be blocked. */
