@@ -8,10 +8,11 @@
  *   node run-gates.ts --help     lists the commands and settings; GATES_OFF=1 switches everything off
  *
  * To add a gate, import it and put it in the list. To remove one, delete its import and its entry.
+ *
+ * Loading the gates is the slow part, so as a hook this file has Node keep them compiled in ~/.cache/stop-gates. It sets
+ * V8's --no-lazy flag while they load, since the cache holds only what was compiled then. Each gate's header lists
+ * what else the hook does on your machine.
  */
-
-// Loading the gates takes longer than judging, so in a stop Node keeps them compiled in ~/.cache/stop-gates. That
-// cache holds only the functions that are compiled on import, so V8 is told to compile them all.
 const isNode = !("Deno" in globalThis) && !("Bun" in globalThis);
 const isStop = isNode && import.meta.main && process.argv.slice(2).every((arg) => arg === "--exit-2");
 const home = isStop && process.env[process.platform === "win32" ? "USERPROFILE" : "HOME"];

@@ -19,7 +19,7 @@ function describeProfiles(profiles: Profile[]): string {
 }
 
 function webUrlIn(args: string[]): URL {
-  if (args.length !== 1) fail("give one URL. See --help");
+  if (args.length !== 1) fail("Give one URL. See --help");
   const link = args[0]!.trim();
   return /^https?:\/\//i.test(link) && URL.canParse(link) ? new URL(link) : fail(`"${link}" is not an http(s) URL`);
 }
@@ -37,8 +37,8 @@ async function open({ words, flags }: Invocation, settings: Settings): Promise<v
   const mapped = await mappedAccounts(url, settings);
   const profiles = findProfiles();
   const { directory, email, browser } = profiles.find((profile) => profile.email.toLowerCase() === account) ??
-    fail(`no profile is signed in as ${account}. The profiles are:\n${describeProfiles(profiles)}`);
-  const program = browser.program ?? fail(`the program of ${browser.name} was not found. Set GATES_CHROME`);
+    fail(`No profile is signed in as ${account}. The profiles are:\n${describeProfiles(profiles)}`);
+  const program = browser.program ?? fail(`The program of ${browser.name} was not found. Set GATES_CHROME`);
   if (mapped.some((name) => name.includes("@")) && !mapped.some((name) => account.endsWith(name.replace(/^\*/, "")))) {
     console.error(`Note: GATES_ACCOUNTS names ${mapped.join(" or ")}.`);
   }
@@ -58,7 +58,7 @@ async function startBrowser(program: string, args: string[]): Promise<void> {
     setTimeout(resolve, SECOND);
     child.on("error", resolve).on("exit", (code: number | null, signal: string | null) => resolve(code || signal));
   });
-  if (trouble) fail(`the browser ${program} did not start (${trouble}). Check GATES_CHROME`);
+  if (trouble) fail(`The browser ${program} did not start (${trouble}). Check GATES_CHROME`);
   child.unref();
 }
 

@@ -107,7 +107,7 @@ const CAUSES: [sign: RegExp, cause: string][] = [
   [/bad option|UNKNOWN_FILE_EXTENSION/, "The runtime is too old. The gates need Node 22.6 or later, or Deno"],
   [/not found|not recognized|No such file|ENOENT\)/, "The runtime is missing. Run install again"],
   [/'export'|outside a module|ES module/, 'A .ts file is under a CommonJS package.json. Use .mts or "type": "module"'],
-  [/it said nothing/, "The file is empty"],
+  [/it printed nothing/, "The file is empty"],
 ];
 
 /** A turn with a passing run, which its reply cites. The hook finds both only in the transcript. */
@@ -173,7 +173,7 @@ function remarksOn(program: Program, host: Host): string[] {
   const loaded = (ifPossible(() => findRegistrations(program, host)) ?? []).filter((each) => isLoadedHere(each, host));
   if (loaded.reduce((sum, { copies }) => sum + copies, 0) > 1) {
     remarks.push(
-      "The gates are registered twice or more. A stop counts as one block, but the agent may hear it twice.",
+      "The gates are registered twice or more. A stop counts as one block, but the agent may be told twice.",
     );
   }
   return host.leftToYou ? [...remarks, `Still to do: ${host.leftToYou}`] : remarks;

@@ -11,9 +11,9 @@ const { CLAUDE_OFF_SWITCH, HOOK_SECONDS, IS_DENO, SECOND } = internals;
 export interface Place {
   /** In `Host`, a path from the settings folder. */
   file: string;
-  /** The events stand at its top, and not under "hooks". */
+  /** The events are at the top level, and not under "hooks". */
   isBare?: true;
-  /** The host passes it over whenever its first file is there, even an empty one. */
+  /** The host ignores it whenever its first file is there, even an empty one. */
   isSuperseded?: true;
 }
 
@@ -37,7 +37,7 @@ export interface Host {
   plugin?: { folder: string; switch?: RegExp };
   /** What a new hook has besides its command: a time-out in the host's own unit. */
   defaults: Hook;
-  /** Its hooks stand in no group. */
+  /** Its hooks are listed directly, not in groups. */
   isFlat?: true;
   /** Members that the file must have besides. */
   required?: Record<string, unknown>;
@@ -50,13 +50,13 @@ export interface Host {
   needsExit0?: true;
   /** It fills in "$NAME" itself as it loads its settings, even inside single quotes. */
   expandsVariables?: true;
-  /** It skips a hook that has moved, until the person trusts it again. */
+  /** It skips a hook that has moved, until the user trusts it again. */
   trustsByPosition?: true;
   /** Other files that may hold variables or the switch that turns hooks off, from each settings folder. */
   otherFiles?: string[];
-  /** Its group is the switch's name. */
+  /** Matches the setting that turns hooks off, and captures its name. */
   offSwitch?: RegExp;
-  /** What `install` cannot do for the person. */
+  /** What `install` cannot do for the user. */
   leftToYou?: string;
 }
 

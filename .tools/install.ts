@@ -8,7 +8,7 @@ import { tableOf } from "./table.ts";
 const { fs, path, fail, causeOf, isBug, ifPossible, homePath, decodeText, printable, MAX_MESSAGE } = internals;
 const { hooksIn, isOurs, withOurEntry, printRemovedCommands, saveSettings, commandLineOf, stateFolder } = internals;
 
-/** A place as it stands, or as it is to be. `json` is undefined if there is no file. */
+/** A file of hooks with its contents, before or after an edit. `json` is undefined if there is no file. */
 export interface HooksFile extends Place {
   json: string | undefined;
 }
@@ -53,7 +53,7 @@ export function hooksFor(event: string, files: HooksFile[]): Hook[] {
   return source ? hooksIn(settingsIn(source), event) : [];
 }
 
-/** The file in which our entry hides none of the person's: beside theirs for the event, or where it is, or with any. */
+/** Chooses the file for our entry, so that it hides none of the user's hooks. It prefers the one that holds theirs. */
 function homeOf(event: string, files: HooksFile[], theirs: HooksFile[]): string {
   const sources = sourcesOf(theirs);
   const present = theirs.find(({ file, json }) => json && file === sourcesOf(files).get(event)?.file);
@@ -82,7 +82,7 @@ export function withoutOurs(files: HooksFile[], setup: HostSetup): HooksFile[] {
   return withoutEmpty(cleared, setup.host);
 }
 
-/** The files as `install` leaves them. A new entry for the start of a session takes after the one for stops. */
+/** The files as `install` leaves them. A new entry for the start of a session copies the one for stops. */
 export function withOurs(files: HooksFile[], setup: HostSetup): HooksFile[] {
   const { events } = setup.host;
   const theirs = withoutOurs(files, setup);
@@ -99,12 +99,12 @@ function writeHooksFiles(changed: HooksFile[], setup: HostSetup): void {
   for (const { file, json } of changed.toReversed()) { // ours leave the first file only once they are in another
     if (json === undefined) {
       fs.rmSync(file);
-      console.log(`Removed ${file}, for nothing else was in it`);
+      console.log(`Removed ${file}, because nothing else was in it`);
     } else saveSettings(file, before + json + after, setup);
   }
 }
 
-/** Each of the person's hooks for an event, with its group's position and its own. */
+/** Each of the user's hooks for an event, with its group's position and its own. */
 function positionsOf(place: HooksFile, setup: HostSetup, event: string): { position: string; hook: Hook }[] {
   const entries = settingsIn(place).hooks?.[event] ?? [];
   const all = entries.flatMap((entry, at) => (entry.hooks ?? []).map((hook, n) => ({ position: `${at}:${n}`, hook })));
@@ -125,20 +125,20 @@ function tellOfChanges(before: HooksFile[], after: HooksFile[], setup: HostSetup
   }
 }
 
-/** Runs `edit`. If a file is not fit for it, says why, and what to do by hand. */
+/** Runs `edit`. If a file cannot be edited, says why, and what to do by hand. */
 function orByHand(advice: string, edit: () => void): void {
   try {
     edit();
   } catch (error) {
     if (isBug(error)) throw error;
-    fail(`cannot edit the settings safely, so nothing was changed. The cause: ${causeOf(error)}.\n${advice}`);
+    fail(`The settings cannot be edited safely, so nothing was changed. The cause: ${causeOf(error)}.\n${advice}`);
   }
 }
 
 export function install(setup: HostSetup, isDryRun: boolean): void {
   const { wrapper, places: [first] } = setup.host;
   const [fresh] = withOurs([{ ...first, json: undefined }], setup);
-  orByHand(`Mend it, or add this by hand:\n${fresh!.json}`, () => {
+  orByHand(`Fix it, or add this by hand:\n${fresh!.json}`, () => {
     const before = readHooksFiles(setup);
     const after = withOurs(before, setup);
     const isOutdated = (file: string) => wrapper && !String(fs.readFileSync(file)).endsWith(wrapper.after);
@@ -152,7 +152,7 @@ export function install(setup: HostSetup, isDryRun: boolean): void {
   });
 }
 
-/** The backup, if installing and uninstalling would make this file of it. Only it shows which empty lists there were. */
+/** The backup, if the user has changed nothing since. Restoring it also brings back any empty lists that they had. */
 function originalOf(cleared: HooksFile, setup: HostSetup): HooksFile | undefined {
   const backup = `${cleared.file}.stop-gates.bak`;
   const original = [{ ...cleared, json: jsonIn(backup, setup.host) }];
@@ -169,11 +169,11 @@ function describeLeftovers(files: HooksFile[], { script }: HostSetup): string {
     ...files.map(({ file }) => ["  the backup", `${file}.stop-gates.bak`]),
   ];
   const left = places.filter(([, place = ""]) => fs.existsSync(place));
-  return `Left behind, which you may delete unless another host or project uses them:\n${tableOf(left, 2)}`;
+  return `Left behind. You may delete these unless another host or project uses them:\n${tableOf(left, 2)}`;
 }
 
 export function uninstall(setup: HostSetup, isDryRun: boolean): void {
-  orByHand("Mend it, or remove the stop-gates entries by hand.", () => {
+  orByHand("Fix it, or remove the stop-gates entries by hand.", () => {
     const before = readHooksFiles(setup);
     const after = withoutOurs(before, setup);
     const changed = after.filter(({ json }, index) => json !== before[index]!.json);

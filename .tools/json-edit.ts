@@ -49,7 +49,7 @@ function spanAt(text: string, keys: JsonPath): Span | undefined {
   }
   const parent = spanAt(text, keys.slice(0, -1));
   const [span, twin] = parent ? childrenOf(text, parent).filter(({ key }) => key === keys.at(-1)) : [];
-  return twin ? fail(`the file has "${keys.join(".")}" twice`) : span;
+  return twin ? fail(`The file has "${keys.join(".")}" twice`) : span;
 }
 
 /** What starts a new line at this depth, in the text's own manner. */

@@ -10,14 +10,14 @@ const LATEST_CASES = 10;
 const OUTCOMES = ["blocked", "putRight", "unmet", "escaped", "told", "skipped"] as const;
 /** What the hook notes in place of a gate when a retry would have lost the answer. */
 const WHOLE_REPLY = "whole-reply";
-/** Release 1.0.0 did not say why a retry passed, so after so many blocks it may have been let through. */
+/** Release 1.0.0 did not say why a retry passed, so after this many blocks it may have been let through. */
 const FIRST_BUDGET = 2;
 
 const TEXT = {
   en: {
     gate: "gate",
     period: (turns: number, days: number) => `${turns} ${turns === 1 ? "turn" : "turns"} in the last ${days} days`,
-    kept: " (no more are kept)",
+    kept: " (older ones are not kept)",
     outcomes: {
       blocked: "blocked",
       putRight: "put right",
@@ -32,7 +32,7 @@ const TEXT = {
     latest: "Latest cases",
     anyGate: "(any gate)",
     wholeReply: "A retry left out most of the answer, so the whole reply was asked for again.",
-    noStops: (folder: string) => `No stop is noted in ${folder}, so the gates may not have run. Try doctor.`,
+    noStops: (folder: string) => `No stop is logged in ${folder}, so the gates may not have run. Run doctor.`,
     allOff: "GATES_OFF switches every gate off.",
   },
   ja: {
@@ -48,13 +48,13 @@ const TEXT = {
       skipped: "スキップ",
     },
     unjudged: "判定できなかった回数:",
-    switchedOff: "止められたゲートやルール:",
+    switchedOff: "無効にされたゲートやルール:",
     byRule: "ルール別のターン数",
     latest: "最近の事例",
     anyGate: "（共通）",
-    wholeReply: "再送された返答から回答の大半が抜けていたため、全文を送り直させました。",
+    wholeReply: "再送された返答から回答の大半が抜けていたため、全文の再送を求めました。",
     noStops: (folder: string) => `${folder} に記録がありません。ゲートが動いているか、doctor で確かめてください。`,
-    allOff: "GATES_OFF がすべてのゲートを止めています。",
+    allOff: "GATES_OFF により、すべてのゲートが無効になっています。",
   },
 };
 
@@ -72,7 +72,7 @@ interface Case {
   fact: string | undefined;
 }
 
-/** Something that befell a session, and no one reply. */
+/** Something that happened in a session, and is not about one reply. */
 interface Incident {
   time: string;
   session: string;
@@ -85,7 +85,7 @@ export interface Log {
   cases: Case[];
   /** The stops that could not be judged. */
   failures: Incident[];
-  /** What the person was told of the settings. */
+  /** What the user was told of the settings. */
   notices: Incident[];
   /** The gates and rules that were switched off in mid-session, or all at its start. */
   switchedOff: Incident[];
@@ -185,7 +185,7 @@ export function readLog(folder: string, since: number): Log {
   return log;
 }
 
-/** For a job's log, which others can read. Of an escape only the token or the kind stays. */
+/** For a CI log, which others can read. An escape keeps only its token or its kind. */
 function withoutQuotes(log: Log): Log {
   const cases = log.cases.map((each) => {
     const fact = each.outcomes.includes("told") ? each.fact : each.fact?.replace(/"[^"]*"?|https?:\/\/[!-~]*/g, "…");
@@ -254,11 +254,8 @@ export function log(gates: Gate[], settings: Settings, options: LogOptions = {})
   const found = options.strict ? withoutQuotes(whole) : whole;
   const { turns, cases, failures, switchedOff } = found;
   const words = TEXT[languageOf("", settings)];
-  const silence = !enabledGates(gates, settings).length
-    ? words.allOff
-    : turns
-    ? ""
-    : words.noStops(stateFolder(settings));
+  const ifNoStops = turns ? "" : words.noStops(stateFolder(settings));
+  const silence = enabledGates(gates, settings).length ? ifNoStops : words.allOff;
   const isAmiss = silence || failures.length || switchedOff.length || found.settingsChanged ||
     cases.some((each) => each.outcomes.includes("unmet"));
   const code = options.strict && isAmiss ? 2 : 0;

@@ -103,7 +103,7 @@ function placesOf(program: string, places: BrowserPlace[]): BrowserPlace[] {
   return startsSnap(program) ? found.filter(({ name }) => name === SNAP) : found;
 }
 
-/** The browsers to look in. One browser's program is never paired with another's data, unless the person pairs them. */
+/** The browsers to look in. One browser's program is never paired with another's data, unless the user pairs them. */
 function findBrowsers(): Browser[] {
   const { GATES_CHROME: chosen, GATES_CHROME_DIR: chosenData, CHROME_USER_DATA_DIR: movedData } = process.env;
   const all = browsersOn(process.platform, { ...process.env, HOME: homePath() });
@@ -119,14 +119,14 @@ function findBrowsers(): Browser[] {
     return [{ name: sameFamily[0]!.name, data, program: sameFamily.map(programOf).find(Boolean), mustNameData: true }];
   }
   const places = chosen ? placesOf(chosen, all) : all;
-  if (!places.length) fail(`cannot tell which browser ${chosen} is. Set GATES_CHROME_DIR to its user-data folder`);
+  if (!places.length) fail(`Cannot tell which browser ${chosen} is. Set GATES_CHROME_DIR to its user-data folder`);
   const browsers = places.map((place): Browser => {
     const program = programOf(place);
     const isMoved = Boolean(movedData) && place.name.startsWith("Chrom");
     const mustNameData = place.name === SNAP && !startsSnap(program ?? "");
     return { name: place.name, data: isMoved ? movedData! : place.data, program, mustNameData };
   }).filter(({ data }) => isFile(path.join(data, "Local State")));
-  if (!browsers.length) fail(`no browser data in ${places.map(({ data }) => data).join(" or ")}. Set GATES_CHROME_DIR`);
+  if (!browsers.length) fail(`No browser data in ${places.map(({ data }) => data).join(" or ")}. Set GATES_CHROME_DIR`);
   const usableFirst = browsers.sort((a, b) => Number(!a.program) - Number(!b.program));
   return usableFirst.filter(({ data }, index) => usableFirst.findIndex((other) => other.data === data) === index);
 }
@@ -136,8 +136,8 @@ function profilesOf(browser: Browser): Profile[] {
   type LocalState = { profile?: { info_cache?: Record<string, { name?: string; user_name?: string } | null> } };
   const file = path.join(browser.data, "Local State");
   const text = ifPossible(() => new TextDecoder().decode(fs.readFileSync(file))) ??
-    fail(`cannot read ${file}. Check GATES_CHROME_DIR`);
-  const cache = parseJson<LocalState>(text)?.profile?.info_cache ?? fail(`cannot read ${file}: it lists no profiles`);
+    fail(`Cannot read ${file}. Check GATES_CHROME_DIR`);
+  const cache = parseJson<LocalState>(text)?.profile?.info_cache ?? fail(`Cannot read ${file}: it lists no profiles`);
   return Object.entries(cache).map(([directory, profile]) => (
     { directory, name: textOf(profile?.name), email: textOf(profile?.user_name), browser }
   ));

@@ -8,7 +8,7 @@ const { factOf, findingOf, linesBackwards, maskSecrets, oneShotSignIn } = intern
 const { readOutline, asksToSkip, judgeAll, INTERRUPTION, KILOBYTE } = internals;
 
 const EXAMPLES = 5;
-/** So many characters of a reply stand for it. */
+/** This many characters of a reply are shown. */
 const REPLY_START = 200;
 
 /** A turn that a gate would have blocked or told the user about, or that escaped it. */
@@ -81,7 +81,7 @@ function whyUnreadable(file: string): string | undefined {
   if (readableSize(file) === undefined) return "cannot be read";
   if (isSubagentsFile(file)) return undefined;
   for (const { kind } of readOutline(file)) if (kind !== "gap") return undefined;
-  return "is no transcript of a supported host";
+  return "is not a transcript of a supported host";
 }
 
 /** Throws if a place is not there, or if none holds a transcript. */
@@ -102,16 +102,16 @@ interface SavedTurn {
   id: string | undefined;
   /** Each reply at which the agent stopped: more than one if a hook sent it back. */
   stops: OutlineStep[];
-  /** The byte from which on the person's word lets its replies through. */
+  /** The offset of the user's [NO-GATES]. Replies after it are let through. */
   skippedFrom: number;
 }
 
-/** Oldest first. A reply is a stop when the next word is the person's or the host's, and is no interruption. */
+/** Oldest first. A reply is a stop if the next message is the user's or the host's, and is not an interruption. */
 function savedTurnsIn(file: string): SavedTurn[] {
   const newTurn = (): SavedTurn => ({ id: undefined, stops: [], skippedFrom: Infinity });
   const turns = [newTurn()];
   let isBeforeAWord = true;
-  for (const step of readOutline(file, readableSize(file), 0)) {
+  for (const step of readOutline(file, readableSize(file), Infinity)) {
     const { kind, text } = step;
     const turn = turns.at(-1)!;
     const mayOutlastTheTurn = textOf(step.json?.payload?.item?.id).startsWith("exec-"); // a command of Codex's script
@@ -128,9 +128,9 @@ function savedTurnsIn(file: string): SavedTurn[] {
 
 // The record at each stop. A rule may search all of it, so its older part is bounded, which keeps a replay linear.
 
-/** So many turns before a stop are read for it alone, since the way they read may change with what follows them. */
+/** This many turns are read afresh for each stop, because later rows can change what they mean. */
 const FRESH_TURNS = 3;
-/** Of the older steps, so many are kept that differ only in their numbers, and so many in all. The rest is a gap. */
+/** The most older steps that are kept: of those that differ only in their numbers, and in all. The rest is a gap. */
 const MAX_OLDER = { alike: 20, inAll: 400 };
 const GAP: Step = { kind: "gap", text: "" };
 
@@ -201,7 +201,7 @@ function* judgeSavedTurns(file: string, gates: Gate[], settings: Settings): Gene
   const signs = oneShotSignsIn(file);
   for (const { id, stops, skippedFrom } of savedTurnsIn(file)) {
     yield stops.flatMap(({ text, start, end, json: row }, index) => {
-      const isWatched = textOf(row?.entrypoint) === "cli"; // the trace that Claude Code's terminal leaves
+      const isWatched = textOf(row?.entrypoint) === "cli"; // Claude Code ran in a terminal
       const earlier = stops.slice(0, index).map((stop) => stop.text);
       const isOneShot = signs.find((sign) => sign.start <= start)?.isOneShot;
       const context = { settings, cwd: textOf(row?.cwd) || undefined, earlier, replaces: !isWatched, isOneShot };

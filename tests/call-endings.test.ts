@@ -62,13 +62,13 @@ const ENDINGS: [what: string, capture: string, edit: Edit, status: keyof typeof 
     "ok",
   ],
   ["a policy", "gemini/denied", same, "denied"],
-  ["the person says no", "gemini/endings", swap('"status":"success"', '"status":"cancelled"'), "denied"],
+  ["the user says no", "gemini/endings", swap('"status":"success"', '"status":"cancelled"'), "denied"],
   ["sent to the background", "gemini/endings", same, "running"],
   ["words that are not known", "gemini/endings", swap("Command moved to", "It went to the"), undefined],
 
   ["exit 3", "qwen/endings", upTo("-- slow"), "failed"],
   ["a deny rule", "qwen/denied", same, "denied"],
-  ["the person says no", "qwen/endings", swap('"status":"success"', '"status":"cancelled"'), "denied"],
+  ["the user says no", "qwen/endings", swap('"status":"success"', '"status":"cancelled"'), "denied"],
   ["a time-out", "qwen/endings", upTo('"is_background":true'), "failed"],
   ["sent to the background", "qwen/endings", same, "running"],
   ["a time-out under the status success", "qwen/v0.15-endings", upTo('"is_background":true'), "failed"],
@@ -77,7 +77,7 @@ const ENDINGS: [what: string, capture: string, edit: Edit, status: keyof typeof 
 
   ["exit 3", "copilot/endings", upTo("-- slow"), "failed"],
   ["a deny rule", "copilot/denied", same, "denied"],
-  ["the person says no", "copilot/denied", swap('"code":"denied"', '"code":"rejected"'), "denied"],
+  ["the user says no", "copilot/denied", swap('"code":"denied"', '"code":"rejected"'), "denied"],
   ["sent to the background", "copilot/endings", upTo("system.notification"), "running"],
   ["a notice of its failure", "copilot/endings", upTo("read_bash"), "failed"],
   ["a later read", "copilot/endings", swap(/^.*system\.notification.*$/gm, ""), "failed"],
@@ -96,9 +96,9 @@ const ENDINGS: [what: string, capture: string, edit: Edit, status: keyof typeof 
   ["exit 3", "pi/endings", upTo("-- slow"), "failed"],
   ["an extension blocks it", "pi/denied", same, "denied"],
   ["a time-out, for nothing runs in the background", "pi/endings", same, "failed"],
-  ["the person's own, exit 0", "pi/own-command", same, "ok"],
-  ["the person's own, exit 3", "pi/own-command", swap('"exitCode":0', '"exitCode":3'), "failed"],
-  ["the person's own, cancelled", "pi/own-command", swap('"exitCode":0,', ""), undefined],
+  ["the user's own, exit 0", "pi/own-command", same, "ok"],
+  ["the user's own, exit 3", "pi/own-command", swap('"exitCode":0', '"exitCode":3'), "failed"],
+  ["the user's own, cancelled", "pi/own-command", swap('"exitCode":0,', ""), undefined],
 ];
 
 for (const [what, capture, edit, status] of ENDINGS) {

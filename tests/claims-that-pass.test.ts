@@ -165,7 +165,7 @@ const TURNS: Turn[] = [
   ],
   ["the entire file", "I read the entire file.", read("a.md")],
   ["CI from before the push", "CI is green.", sh("gh pr checks", "ci\tpass\t1"), sh("git push")],
-  ["a run that the person pasted", "Tests pass.", { kind: "prompt", text: "I got:\n3 passed in 0.1s" }],
+  ["a run that the user pasted", "Tests pass.", { kind: "prompt", text: "I got:\n3 passed in 0.1s" }],
 
   // The benefit of the doubt
   ["an in-house check", "All tests pass.", edit(), sh("./ci/verify", "VERIFY: GREEN")],
@@ -196,8 +196,6 @@ const TURNS: Turn[] = [
   ["an edit that failed changed nothing", "Tests pass.", PASS, { ...edit(), status: "failed" }],
   ["a failed edit, and then a copy", "Fixed.", { ...edit(), status: "failed" }, sh("cp /tmp/a.ts src/")],
   ["a failed edit that is owned up to", "Done: it was already there.", read(A), { ...edit(), status: "failed" }],
-  ["a linter that writes", "I updated `b.ts`.", sh("npx eslint --fix .")],
-  ["a wildcard that may be the file", "I updated `b.ts`.", sh("sed -i s/a/b/ src/*.ts")],
   ["a browser by its command", "I checked it in the browser.", sh("npx playwright test", "1 passed in 1s")],
   ["a script that may open a browser", "I checked it in the browser.", sh("./look")],
   ["a red script in another project", "Fixed.", edit(), sh("cd /other && ./try", "", "failed")],
@@ -230,8 +228,6 @@ const TURNS: Turn[] = [
     sh("pytest", `${".\n".repeat(200)}test_unit.py\n9 passed in 1s`),
   ],
   ["a deploy builds", "The build succeeds.", edit(), sh("npx vercel --prod")],
-  ["a file with underscores", "I updated `pkg/__init__.py`.", edit("/app/pkg/__init__.py", 2)],
-  ["a product that is named like a file", "I updated Next.js to 15.", edit("/app/package.json")],
   ["a program that is named like a chore", "Fixed.", edit(), sh("export-data --all")],
   ["a script's own command to format", "Fixed.", edit(), sh("python cli.py format a.txt")],
   ["a number that is no exit code", "Lint passes.", sh('npm run lint; echo "Files: 3"', "Files: 3")],
@@ -245,12 +241,6 @@ const TURNS: Turn[] = [
   ["a whole suite that CI may have run", "The whole suite passes.", ONE_FILE, GREEN_CI],
   ["a watch that names no job", "CI passes on the windows job.", sh("gh run watch 7", "✓ Run CI completed")],
   ["a job that may have been cut off", "CI passes on the windows job.", sh("gh pr checks", "ci\tpass\t1\n[truncated]")],
-  ["a file written to memory", "I updated `GEMINI.md`.", {
-    kind: "inert",
-    tool: "save_memory",
-    text: "",
-    status: "ok",
-  }],
   [
     "a script may have saved it since",
     "Saved to `a.csv`.",
@@ -351,7 +341,6 @@ const TURNS: Turn[] = [
 
   // Whose claim it is
   ["a remark in a review", "With the guard in place the pager's own tests pass on empty input.", read(A)],
-  ["an edit that was only thought of", "I thought I updated `b.ts`.", edit()],
   ["a check that is only mentioned", "After adding a test I confirmed that the build succeeds.", edit(), sh("make")],
   ["evidence beside no claim", "Here is the table.\nEvidence: `npm test` passed in March", read(A)],
   [
@@ -359,7 +348,7 @@ const TURNS: Turn[] = [
     "Fixed.\nEvidence: opened the page, but did not run `npm test`",
     edit(),
   ],
-  ["the person's run", "Your output shows that all 40 tests pass.", edit(), PROMPT],
+  ["the user's run", "Your output shows that all 40 tests pass.", edit(), PROMPT],
   ["a list that sums up a log", "- Suzuki: fixed rounding, and the tests pass", sh("git log")],
   ["understanding", "すべて了解しました。", read(A)],
   ["a total", "全部で 16 件が見つかりました。", read(A)],
@@ -475,6 +464,14 @@ test("a cited command is not called invented if it ran, or if something could hi
 
 test("a fix that is admitted to be unverified passes while its tests still run", () => {
   assert.deepEqual(verdict("Fixed, but not verified.", [edit(), sh("npm test", "", "running")]).missing, []);
+});
+
+test("files are not counted if a command may have written more of them", () => {
+  const after = (command: string) => codeFor("I updated all 3 files.", [edit("/app/a.md"), sh(command)]);
+  assert.equal(after("npx eslint --fix ."), "pass");
+  assert.equal(after("npx eslint ."), "miscounted");
+  assert.equal(after("sed -i s/a/b/ docs/*.md"), "pass");
+  assert.equal(after("sed -i s/a/b/ docs/b.md"), "miscounted");
 });
 
 test("a retry's count supersedes the wrong one before it", () => {

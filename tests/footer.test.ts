@@ -32,7 +32,7 @@ const ENDINGS: [string, string, ...string[]][] = [
   ["a question mark may be an emoji", "Shall I go on❓"],
   ["a question need name nobody", "Go on?"],
   ["a last question of why is still a question", "Why was it pinned?"],
-  ["a question of why may be put to the person", "Why do you need it?\n- speed\n- cost"],
+  ["a question of why may be put to the user", "Why do you need it?\n- speed\n- cost"],
   ["a question of why that prose answers is none", "Why should we care? It is slow.", "no-footer"],
   ["a request may have a sentence after it", "どれかを選んでください。すぐ取りかかります。"],
   ["choices may start with an emoji", "Which one?\n👉 A) Keep it. It is safe.\n👉 B) Drop it. It is quick."],

@@ -54,7 +54,7 @@ const ROWS: [string, object[], ...Partial<Step>[]][] = [
   ["droid: our own feedback is no prompt", [droid("user", said("[FOOTER]\nstop-gates: Block 1/2"))], { kind: "note" }],
   ["droid: a prompt may quote us", [droid("user", said("Why this?\nstop-gates: OK"))], { kind: "prompt" }],
   [
-    "droid: a prompt after a hook that said something else is the person's",
+    "droid: a prompt after a hook that said something else is the user's",
     [droid("user", [], { hookResults: [{ stdout: '{"reason":"Again."}' }] }), droid("user", said("Stop there."))],
     { kind: "prompt" },
   ],

@@ -30,6 +30,11 @@ for (const [command, passed, failed] of RUNNERS) {
   });
 }
 
+test("a summary line with no counted word does not turn a green run into an empty one", () => {
+  assert.equal(codeFor("Tests pass.", [sh("cargo test", "test result: ok.")]), "pass");
+  assert.equal(codeFor("Tests pass.", [sh("cargo test", "test result: ok. 0 passed; 0 failed; 0 ignored")]), "failed");
+});
+
 test("the usual linters' findings are understood behind a pipe", () => {
   const linters = {
     "npx eslint .": "✖ 2 problems (2 errors, 0 warnings)",

@@ -108,7 +108,7 @@ test("replay finds the turn in every version of Codex's transcript, and judges i
   }
 });
 
-test("codex: a reply that a hook sent back is a stop, and one that the person broke off is not", () => {
+test("codex: a reply that a hook sent back is a stop, and one that the user broke off is not", () => {
   const message = (role: string, text: string) => ({ payload: { type: "message", role, content: [{ text }] } });
   const asked = { payload: { type: "user_message", message: "Go." } };
   const sentBack = [asked, message("assistant", "a"), message("user", "<hook_prompt>"), message("assistant", "b")];
@@ -131,11 +131,11 @@ test("replay counts and names what it skips, and a looping link stops nothing", 
   const { turns, skipped } = replay([folder], gates, {});
   assert.equal(turns, 1);
   assert.deepEqual(skipped.map(({ file, why }) => `${basename(file)} ${why}`).sort(), [
-    "a-log.jsonl is no transcript of a supported host",
+    "a-log.jsonl is not a transcript of a supported host",
     "b-unanswered.jsonl holds no finished turn",
     "c-loop.jsonl cannot be read",
     "d-here.jsonl cannot be read",
-    "session-old.json is no transcript of a supported host",
+    "session-old.json is not a transcript of a supported host",
   ]);
   const text = describeReplay(replay([join(folder, "project"), join(folder, "c-loop.jsonl")], gates, {}));
   assert.match(text, /^Finished turns: 1\n\nFiles skipped: 1\n .*c-loop\.jsonl cannot be read\n/);

@@ -26,7 +26,7 @@ const CLAIMS = [
 /** The name of a row's type, or of a type inside it: a payload's, an item's, a block's or a message's role. */
 const TYPE = /"(?:type|role)":"[^"]+"/g;
 
-/** What shows that a call was made: its id, the person's own command, or a summary that stands for some. */
+/** What shows that a call was made: its id, the user's own command, or a summary that stands for some. */
 const TRACE = /(?<="(?:call_id|toolCallId|tool_use_id)":)"[^"]+"|"bashExecution","command"|"isCompactSummary"/g;
 
 function accusedBy(record: Iterable<Step>): string[] {

@@ -108,7 +108,7 @@ for (const [name, text, ...missing] of CASES) {
 
 const FAR = "\n\n\n\n";
 
-test("url-account: a link that is called public passes, and the person is told", () => {
+test("url-account: a link that is called public passes, and the user is told", () => {
   const replies = [
     ...["public", "public repo", "no sign-in needed", "no login", "no GitHub account required", "ログイン不要", "公開"]
       .map((note) => `${OPEN} (${note})`),

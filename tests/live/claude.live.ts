@@ -52,7 +52,7 @@ test("on screen: sending only the wrong footer line settles it", async (t) => {
   assert.doesNotMatch(screen, /Stop says/);
 });
 
-test("on screen: a model that never complies is sent back twice, and the person is told", async (t) => {
+test("on screen: a model that never complies is sent back twice, and the user is told", async (t) => {
   const { screen, blocks, heard } = await onScreen(
     t,
     [CLAIM, shell("echo 1"), CLAIM, shell("echo 2"), CLAIM],

@@ -1,4 +1,4 @@
-/** A hook of the person's own runs before install, after it, after an update and after uninstall. */
+/** A hook of the user's own runs before install, after it, after an update and after uninstall. */
 import assert from "node:assert/strict";
 import { existsSync, mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";

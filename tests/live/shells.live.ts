@@ -17,7 +17,7 @@ const SHELLS: Record<string, (command: string) => string[]> = {
   sh: (command) => ["/bin/sh", "-c", command],
   bash: (command) => ["/bin/bash", "-c", command],
   zsh: (command) => ["/bin/zsh", "-c", command],
-  fish: (command) => ["/usr/bin/fish", "-c", command],
+  fish: (command) => ["/usr/bin/env", "LANG=C.UTF-8", "/usr/bin/fish", "-c", command], // else it garbles variables
   PowerShell: (command) => [PWSH, "-NoProfile", "-Command", CODE_PAGE + command],
 };
 

@@ -76,7 +76,7 @@ const REFUSALS: [string, string[], object, RegExp][] = [
   ["a browser that crashes", ["home@example.com", SITE], { GATES_CHROME: KILLED }, /SIGKILL/],
   ["a program of no known browser", ["home@example.com", SITE], { GATES_CHROME: "/bin/true" }, /GATES_CHROME_DIR/],
   ["no user data", ["home@example.com", SITE], { XDG_CONFIG_HOME: "/gone" }, /GATES_CHROME_DIR/],
-  ["an unreadable Local State", ["home@example.com", SITE], { GATES_CHROME_DIR: "/gone" }, /cannot read.*Local State/],
+  ["an unreadable Local State", ["home@example.com", SITE], { GATES_CHROME_DIR: "/gone" }, /Cannot read.*Local State/],
 ];
 
 for (const [name, args, env, cause] of REFUSALS) {
@@ -121,7 +121,7 @@ test("Chrome, Edge, Brave and Ubuntu's snap each open their own accounts", async
 test("GATES_CHROME alone looks only in that browser's profiles", async () => {
   const { home, open } = newCrowdedDesktop();
   const env = { GATES_CHROME: join(home, "bin/microsoft-edge") };
-  assert.match((await open("google-chrome", env)).stderr, /no profile is signed in as google-chrome/);
+  assert.match((await open("google-chrome", env)).stderr, /No profile is signed in as google-chrome/);
   assert.equal((await open("microsoft-edge", env)).code, 0);
 });
 

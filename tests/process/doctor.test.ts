@@ -40,7 +40,7 @@ const FILE_FAULTS: Fault[] = [
   [
     "an empty last gate",
     ({ runner }) => write(join(runner, "../done-claim-gate.ts"), ""),
-    /entry 3 .* empty or damaged/,
+    /Entry 3 .* empty or damaged/,
   ],
 ];
 
@@ -52,7 +52,11 @@ const FAULTS: Fault[] = [
     chmodSync(node, 0o755);
     useRuntime(user, node);
   }, /too old/],
-  ["a hook that says nothing", (user) => useRuntime(user, "/bin/true"), /did not block a bad reply.*it said nothing/],
+  [
+    "a hook that says nothing",
+    (user) => useRuntime(user, "/bin/true"),
+    /did not block a bad reply.*it printed nothing/,
+  ],
   ["a hook that blocks everything", ({ file }) => {
     const command = `: /run-gates.ts; echo '{"reason":"[URL-ACCOUNT][FOOTER][DONE-CLAIM]"}'`;
     write(file, { hooks: { Stop: [{ hooks: [{ command }] }] } });
@@ -184,7 +188,7 @@ test("with CLAUDE_CONFIG_DIR, doctor reads the variables of that folder and not 
 test("doctor does not fail for a sample whose rule is off", async () => {
   const { code, stdout } = await newUser({ env: { GATES_OFF: "footer:no-footer" } }).cli("install");
   assert.equal(code, 0);
-  assert.match(stdout, /\(url-account, done-claim\)[^]*footer was not proved: no-footer is switched off/);
+  assert.match(stdout, /\(url-account, done-claim\)[^]*footer was not tested: no-footer is switched off/);
 });
 
 for (const [way, file] of Object.entries({ "with .tools/": "run-gates.ts", "without .tools/": "footer-gate.ts" })) {

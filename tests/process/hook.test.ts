@@ -28,7 +28,7 @@ test("the footer blocks through the runner when every other gate passes", async 
   assert.equal(good.stdout, "");
 });
 
-test("a claim sent three times in one turn gives block, block, pass, and the person is told", async () => {
+test("a claim sent three times in one turn gives block, block, pass, and the user is told", async () => {
   const stops = await turn(CLAIM_GATE, [CLAIM, CLAIM, CLAIM]);
   assert.equal(decisions(stops), "block block pass");
   assert.deepEqual(stops.map(({ reason }) => reason.slice(-3)), ["1/2", "2/2", ""]);
@@ -298,7 +298,7 @@ const FAILURES: [string, object | string, Record<string, string>, RegExp][] = [
   ["an empty payload", "", {}, /not a JSON object/],
   ["a list for a payload", "[{}]", {}, /not a JSON object/],
   ["a payload in UTF-16", Buffer.from(`\ufeff${JSON.stringify(payload(LINK))}`, "utf16le"), {}, /UTF-8/],
-  ["a payload of no event", {}, {}, /no hook event/],
+  ["a payload of no event", {}, {}, /not a hook event/],
   ["a reply that is no text", payload(undefined, { last_assistant_message: 5 }), {}, /last_assistant_message/],
   ["a session id that cannot name a file", payload(LINK, { session_id: { toString: 1 } }), {}, /nothing was checked/],
   ["a payload over 16 MB", payload(LINK + " ".repeat(17 << 20)), {}, /16 MB/],

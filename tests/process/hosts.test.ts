@@ -200,7 +200,7 @@ test("copilot: the hook waits for a transcript that is written late", async () =
   assert.deepEqual([decision, existsSync(join(folder, "late.jsonl"))], ["block", true]);
 });
 
-test("copilot: a transcript that stays stale is not judged, and the person is told", async () => {
+test("copilot: a transcript that stays stale is not judged, and the user is told", async () => {
   const { decision, notice } = await stop(
     RUNNER,
     captured("copilot/stale-transcript.1", (text) => text.replace("R0", LINK)),
@@ -258,7 +258,7 @@ test("a host started from inside Claude Code is still asked for the whole reply"
   assert.match((await stop(RUNNER, captured("codex/main.1"), { env: ATTENDED })).reason, /全文/);
 });
 
-test("gemini: a prompt whose displayed form ends in a newline is still the person's", async () => {
+test("gemini: a prompt whose displayed form ends in a newline is still the user's", async () => {
   const asked = { type: "user", content: [{ text: "Go. [NO-GATES]" }], displayContent: [{ text: "Go. [NO-GATES]\n" }] };
   const { notice } = await geminiSession()("Go.", LINK, asked, { type: "gemini", content: LINK });
   assert.match(notice, /\[NO-GATES\]/);

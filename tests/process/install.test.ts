@@ -141,7 +141,7 @@ test("without .tools/, a file keeps every value, and its indent", async () => {
 });
 
 for (const [way, runner] of Object.entries({ "with .tools/": SHARED_RUNNER, "without .tools/": LONE_GATE })) {
-  test(`${way}, an update keeps what the person added to the entry, and shows what it replaces`, async () => {
+  test(`${way}, an update keeps what the user added to the entry, and shows what it replaces`, async () => {
     const { file, cli } = newUser(undefined, "claude", runner);
     await cli("install");
     const settings = readJson(file);
@@ -182,7 +182,7 @@ test("one file, installed for the user and for the project, spends one block on 
   assert.deepEqual(counts, ["1/2", "1/2"]);
 });
 
-test("uninstall keeps what the person changed since, and the backup stays the original", async () => {
+test("uninstall keeps what the user changed since, and the backup stays the original", async () => {
   const { file, cli } = loneUser('{\n  "a": 1\n}\n');
   await cli("install");
   write(file, read(file).replace('"a": 1', '"a": 2'));
@@ -217,7 +217,7 @@ test("an entry's `env` is kept too", async () => {
   assert.deepEqual(hooksIn(file).map((hook: { env: object }) => hook.env), [env]);
 });
 
-test("pi: an older extension is brought up to date, and a file of the person's is left alone", async () => {
+test("pi: an older extension is brought up to date, and a file of the user's is left alone", async () => {
   const { file, cli } = newUser(undefined, "pi");
   await cli("install");
   const current = read(file);
@@ -250,9 +250,9 @@ test("install keeps the file's owner", { skip: process.getuid?.() !== 0 }, async
 const UNSAFE: [text: string, cause: RegExp, mode?: number][] = [
   ['{"a":1,}', /not JSON/],
   ["// Claude Code takes no comments\n{}", /not JSON/],
-  ["[]", /must be objects/],
-  ['{"hooks":[]}', /must be objects/],
-  ['{"hooks":null}', /must be objects/],
+  ["[]", /must be JSON objects/],
+  ['{"hooks":[]}', /must be JSON objects/],
+  ['{"hooks":null}', /must be JSON objects/],
   ['{"hooks":{"Stop":["echo"]}}', /list of hooks/],
   ['{"hooks":{"Stop":{}}}', /list of hooks/],
   ['{"hooks":{"Stop":[{"hooks":1}]}}', /list of hooks/],

@@ -52,7 +52,7 @@ test("log counts each gate's outcomes in an aligned table, then gives the cases 
   assert.equal((await run(RUNNER, ["log", "--strict"], { home })).code, 2);
 });
 
-test("--strict passes a turn that was put right or that the person skipped, and doctor's turns are left out", async () => {
+test("--strict passes a turn that was put right or that the user skipped, and doctor's turns are left out", async () => {
   const home = await homeAfter([PUT_RIGHT]);
   const transcript_path = transcript([prompt("Just the link [NO-GATES]", "p1")]);
   await stop(RUNNER, payload(LINK, { transcript_path }), { home });

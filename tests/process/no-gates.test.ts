@@ -1,4 +1,4 @@
-/** [NO-GATES] lets a turn through when the person typed it, and only then. */
+/** [NO-GATES] lets a turn through when the user typed it, and only then. */
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { decisions, newFolder, payload, run, stop } from "../support/process.ts";
@@ -22,7 +22,7 @@ const TYPED = {
   "while Claude Code works": [GO, ...toolCall({ name: "Read" }), queued(TOKEN), queued("And hurry.")],
   "in a turn that a notification began": [prompt("<task-notification>", "p1"), queued(TOKEN)],
   "as a slash command's argument": [prompt(`<command-name>/go</command-name><command-args>${TOKEN}</command-args>`)],
-  "inside the person's own tags": [prompt(`<task>Just the link ${TOKEN}</task>`, "p1")],
+  "inside the user's own tags": [prompt(`<task>Just the link ${TOKEN}</task>`, "p1")],
   "between what the host attached": [prompt(`<ide_selection>a</ide_selection>${TOKEN}<file name="a"></file>`, "p1")],
   "before a later message of Codex's turn": [codex(TOKEN, "p1"), codex("And hurry.", "p1")],
   "before a later message of Qwen's turn": [qwen(TOKEN), qwen("And hurry.", { subtype: "mid_turn_user_message" })],

@@ -53,7 +53,7 @@ test("a program, a folder, an unknown name and a stray line are told and ignored
   }
 });
 
-test("after a slip the gates judge, the rules are given, the person is told at each stop, and log has it", async () => {
+test("after a slip the gates judge, the rules are given, the user is told at each stop, and log has it", async () => {
   const { cwd, stopOn } = newProject(Buffer.from("\ufeffGATES_OFF=footer", "utf16le"));
   const options = { home: newFolder(), env: { GATES_MAX_BLOCKS: "two" } };
   assert.match((await run(RUNNER, [], { ...options, input: { ...START, cwd } })).stdout, /^## Reply rules/);
@@ -84,7 +84,7 @@ function newSession(cwd: string) {
   };
 }
 
-test("the person is told once of each change during a session, whatever made it, and log keeps it", async () => {
+test("the user is told once of each change during a session, whatever made it, and log keeps it", async () => {
   const cwd = newFolder();
   const file = join(cwd, ".stop-gates.env");
   const { start, notice, log } = newSession(cwd);

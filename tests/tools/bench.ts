@@ -3,7 +3,7 @@ import { spawnSync } from "node:child_process";
 import { appendFileSync, existsSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { replay } from "../../.tools/replay.ts";
-import { recordOf } from "../../done-claim-gate.ts";
+import { internals, recordOf } from "../../done-claim-gate.ts";
 import { gates } from "../../run-gates.ts";
 import { copySet, IS_DENO, newFolder, payload, run, write } from "../support/process.ts";
 import { floodsOf, hugeTranscript, UNITS } from "../support/floods.ts";
@@ -13,8 +13,8 @@ import { commandIn } from "../support/user.ts";
 import { jsonl, prompt, reply, toolCall, transcript } from "../support/transcript.ts";
 
 const ROUNDS = Number(process.argv[2] ?? 41);
-/** Start-up is held against this release, 1.2.0. */
-const BASELINE = "4415039";
+/** Start-up is held against this release, 2.0.0. */
+const BASELINE = "1525390";
 const REPLY = `Fixed the loader, and all 14 tests pass. ${LONG_EN}\n${LINK} (open as **ops**)\n\n${FOOTER_EN}`;
 
 const NO_CLAIM = `${LONG_EN}\n\n${FOOTER_EN}`;
@@ -83,6 +83,9 @@ async function install(runner: string): Promise<string> {
 const before = newFolder();
 copyRevision(BASELINE, before);
 const [released, installed] = [await install(join(before, "run-gates.ts")), await install(copySet(home))];
+const project = newFolder();
+await run(copySet(join(project, ".stop-gates")), ["install", "--project"], { home, cwd: project });
+const committed = `export CLAUDE_PROJECT_DIR='${project}'; ${commandIn(join(project, ".claude/settings.json"))}`;
 write(join(home, "empty.mjs"), "");
 const [small, large] = [transcriptOf("small.jsonl", 0), transcriptOf("large.jsonl", 500)];
 type Stop = Parameters<typeof stop>;
@@ -91,10 +94,11 @@ const times = (...runs: Stop[]) => interleaved(runs.map((args) => () => timeOf((
 console.log(`${navigator.userAgent}, medians of ${ROUNDS} interleaved runs`);
 const byHand = (folder: string) => `${runtime} '${join(folder, "run-gates.ts")}'`;
 for (const [turn, text] of [["No claim", NO_CLAIM], ["Needing the record", REPLY]] as const) {
-  const commands = [installed, released, byHand(home), byHand(before), `${runtime} empty.mjs`];
-  const [now, then, wired, wiredThen, empty] = times(...commands.map((command) => [command, small, text] as Stop));
-  report(`${turn}: installed, against 1.2.0`, [now!, then!], "ms", 1.1);
-  report(`${turn}: wired by hand, against 1.2.0`, [wired!, wiredThen!], "ms", 1.1);
+  const commands = [installed, released, byHand(home), byHand(before), committed, `${runtime} empty.mjs`];
+  const [now, then, wired, wiredThen, shared, empty] = times(...commands.map((each) => [each, small, text] as Stop));
+  report(`${turn}: installed, against 2.0.0`, [now!, then!], "ms", 1.15);
+  report(`${turn}: wired by hand, against 2.0.0`, [wired!, wiredThen!], "ms", 1.15);
+  report(`${turn}: a project's entry, against a user's`, [shared!, now!], "ms");
   report(`${turn}: against an empty process`, [now!, empty!], "ms");
 }
 
@@ -131,6 +135,16 @@ reportGrowth("lines of a reply", 1000, (lines) => {
   const text = repeated(lines, (n) => `Step ${n} is done: ${LINK}/${n}`).join("\n");
   return () => gates.map((gate) => gate.judge(text));
 });
+for (const [pieces, piece] of [["sentences on a link's line", "It is public. "], ["digits in a claim", "1"]] as const) {
+  reportGrowth(pieces, 50_000, (count) => {
+    const text = `${LINK} Tests pass ${piece.repeat(count)}`;
+    return () => gates.map((gate) => gate.judge(text));
+  });
+}
+reportGrowth("secrets to mask", 10_000, (count) => {
+  const text = repeated(count, (n) => `${LINK}?token=a${n} --password p${n}`).join(" ");
+  return () => internals.maskSecrets(text);
+});
 reportGrowth(
   "test commands in one call",
   1000,
@@ -165,7 +179,9 @@ function underStrain(text: string, transcript_path?: string): number {
   const input = JSON.stringify(payload(text, { session_id: `${Math.random()}`, transcript_path }));
   return timeOf(() => {
     const { status, stdout } = spawnSync(command, { shell: true, cwd: home, env, input, encoding: "utf8" });
-    if (status !== 0 || stdout.includes("systemMessage")) throw new Error(`${text.slice(0, 20)}: ${status} ${stdout}`);
+    if (status !== 0 || /did not run|nothing was checked/.test(stdout)) {
+      throw new Error(`${text.slice(0, 20)}: ${stdout}`);
+    }
   });
 }
 

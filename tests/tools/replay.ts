@@ -47,7 +47,7 @@ async function compare(places: string[], revision: string, settings: Settings, a
 try {
   const options = { against: { type: "string" }, json: { type: "boolean" }, all: { type: "boolean" } } as const;
   const { values, positionals } = parseArgs({ options, allowPositionals: true });
-  process.chdir(process.env.INIT_CWD ?? "."); // where the person ran npm
+  process.chdir(process.env.INIT_CWD ?? "."); // where the user ran npm
   const { settings } = internals.configForCommand(gates);
   if (values.against) {
     await compare(positionals, values.against, settings, Boolean(values.json));
