@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 /**
- * stop-gates: runs all the gates as one Stop hook, so that the agent hears of all a reply's faults in one block.
+ * stop-gates: runs all the gates as one Stop hook, so that the agent hears about every problem at once.
  *
  * Keep this file beside the gates, with a package.json that says `"type": "module"`. Then:
  *
@@ -9,13 +9,13 @@
  *
  * To add a gate, import it and put it in the list. To remove one, delete its import and its entry.
  *
- * Loading the gates is the slow part, so as a hook this file has Node keep them compiled in ~/.cache/stop-gates. It sets
- * V8's --no-lazy flag while they load, since the cache holds only what was compiled then. Each gate's header lists
- * what else the hook does on your machine.
+ * Loading the gates is the slow part, so as a hook this file has Node keep them compiled in ~/.cache/stop-gates. It
+ * sets V8's --no-lazy flag while they load, since the cache holds only what was compiled then. Each gate's header
+ * lists what else the hook does on your machine.
  */
 const isNode = !("Deno" in globalThis) && !("Bun" in globalThis);
-const isStop = isNode && import.meta.main && process.argv.slice(2).every((arg) => arg === "--exit-2");
-const home = isStop && process.env[process.platform === "win32" ? "USERPROFILE" : "HOME"];
+const isHookRun = isNode && import.meta.main && process.argv.slice(2).every((arg) => arg === "--exit-2");
+const home = isHookRun && process.env[process.platform === "win32" ? "USERPROFILE" : "HOME"];
 if (home) process.getBuiltinModule("node:module").enableCompileCache(`${home}/.cache/stop-gates`);
 const v8 = home ? process.getBuiltinModule("node:v8") : undefined;
 

@@ -5,9 +5,9 @@ import { folderOf, type Host, HOSTS, type HostSetup, setupOf } from "./hosts.ts"
 import { hooksFor, readHooksFiles, sourcesOf, withoutOurs } from "./install.ts";
 
 const { fs, path, fail, causeOf, isBug, ifPossible, foldersUpFrom, readLeniently, parseJson, stateFolder } = internals;
-const { hooksIn, findOurHook, environmentOf, proveHook, describeNotLoaded } = internals;
+const { hooksIn, findOurHook, environmentOf, proveHook, isPartOf, describeNotLoaded, describeNotTried } = internals;
 const { claudeSettingsFiles, checkOffSwitch, checkPermissionHooks } = internals;
-const { CLAUDE_PLUGINS_ONLY, LABEL, OUR_GATES, VERSION } = internals;
+const { CLAUDE_PLUGINS_ONLY, OUR_HOOK_LABEL, OUR_GATES, VERSION } = internals;
 
 // Finding the registrations
 
@@ -25,7 +25,7 @@ interface Registration {
 }
 
 function countOurs(hooks: Hook[]): number {
-  return hooks.filter((hook) => LABEL.test(JSON.stringify(hook))).length;
+  return hooks.filter((hook) => OUR_HOOK_LABEL.test(JSON.stringify(hook))).length;
 }
 
 /** The user's own hooks that the host would run if our entries were not there, as 1.1.0 wrote them for Droid. */
@@ -42,7 +42,9 @@ function findEntry(program: Program, host: Host, root?: string): Registration | 
   const setup = { ...program, host, isProject: Boolean(root) };
   const texts = host.places.map(({ file }) => readLeniently(path.join(folderOf(host, root), file)));
   // A broken file of a host that has no gates is not our concern.
-  if (!texts.some((text) => LABEL.test(text) || text.includes(path.basename(program.script)))) return undefined;
+  if (!texts.some((text) => OUR_HOOK_LABEL.test(text) || text.includes(path.basename(program.script)))) {
+    return undefined;
+  }
   const files = readHooksFiles(setup, root);
   checkNothingIsHidden(setup, root);
   const hooks = hooksFor(host.events.stop, files);
@@ -59,7 +61,7 @@ function settingsFilesOf(host: Host, root: string): string[] {
   return [folderOf(host), folderOf(host, root)].flatMap((folder) => names.map((name) => path.join(folder, name)));
 }
 
-/** The plugin, if it is on for a session that starts in `root`. Some hosts keep it in a folder named after its version. */
+/** The plugin, if it is on for a session that starts in `root`. Some hosts name its folder after its version. */
 function findPlugin({ script }: Program, host: Host, root: string): Registration | undefined {
   const { folder, switch: pluginSwitch } = host.plugin ?? {};
   if (!folder) return undefined;
@@ -185,14 +187,18 @@ export async function doctor(program: Program, hostName?: string, isProject?: bo
   const found = hosts.map((host) => ({ host, registrations: findRegistrations(program, host, isProject) }));
   const inUse = found.filter(({ registrations }) => registrations.length);
   if (!inUse.length) fail(`The hook is not registered with ${hostName ?? "any host"} here. Run install`);
-  const unguarded: string[] = [];
+  const mayRun = ({ kind, root }: Registration) => kind !== "project" || isProject || isPartOf(root!, program);
+  const unproven: string[] = [];
   for (const { host, registrations } of inUse) {
     const loaded = registrations.filter((each) => isLoadedHere(each, host));
     const notLoaded = registrations.find((each) => !loaded.includes(each));
-    for (const registration of loaded) await tryRegistration(registration, host, program);
-    if (!loaded.length) unguarded.push(describeNotLoaded(host.name, notLoaded!.root!));
+    const notTried = loaded.find((each) => !mayRun(each));
+    for (const registration of loaded.filter(mayRun)) await tryRegistration(registration, host, program);
+    if (notTried && loaded.some(mayRun)) console.log(describeNotTried(notTried.file));
+    else if (notTried) unproven.push(describeNotTried(notTried.file));
+    if (!loaded.length) unproven.push(describeNotLoaded(host.name, notLoaded!.root!));
     else if (notLoaded) console.log(`${host.name} does not load the hooks of ${notLoaded.root} in this subfolder.`);
     for (const remark of loaded.length ? remarksOn(program, host) : []) console.log(remark);
   }
-  if (unguarded.length) fail(unguarded.join("\n"));
+  if (unproven.length) fail(unproven.join("\n"));
 }

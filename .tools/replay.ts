@@ -67,7 +67,7 @@ function isSubagentsFile(file: string): boolean {
   return OF_SUBAGENT.test(new TextDecoder().decode(start).split("\n", 1)[0]!);
 }
 
-/** The files that may be sessions, and the folders that cannot be listed. A link to a folder is followed only if named. */
+/** The files that may be sessions, and the folders that cannot be listed. A linked folder is read only if named. */
 function sessionFilesIn(place: string): string[] {
   type Child = { name: string; isDirectory(): boolean };
   const children = ifPossible((): Child[] => fs.readdirSync(place, { withFileTypes: true }));
@@ -201,10 +201,10 @@ function* judgeSavedTurns(file: string, gates: Gate[], settings: Settings): Gene
   const signs = oneShotSignsIn(file);
   for (const { id, stops, skippedFrom } of savedTurnsIn(file)) {
     yield stops.flatMap(({ text, start, end, json: row }, index) => {
-      const isWatched = textOf(row?.entrypoint) === "cli"; // Claude Code ran in a terminal
+      const staysOnScreen = textOf(row?.entrypoint) === "cli"; // Claude Code ran in a terminal
       const earlier = stops.slice(0, index).map((stop) => stop.text);
       const isOneShot = signs.find((sign) => sign.start <= start)?.isOneShot;
-      const context = { settings, cwd: textOf(row?.cwd) || undefined, earlier, replaces: !isWatched, isOneShot };
+      const context = { settings, cwd: textOf(row?.cwd) || undefined, earlier, replaces: !staysOnScreen, isOneShot };
       const turn = textOf(row?.timestamp) || id || `byte ${end}`;
       return judgeAll(gates, text, context, (read) => recordsBy(read)(id, end)).map((verdict) => {
         if (verdict.error) fail(verdict.error);

@@ -3,7 +3,7 @@ import { internals } from "./cli.ts";
 
 const { printable, MAX_MESSAGE } = internals;
 
-/** Columns that line up on a terminal, where a Japanese letter is two wide. The first `labels` columns are left-aligned. */
+/** Columns that line up on a terminal, where a Japanese letter is two wide. The first `labels` are left-aligned. */
 export function tableOf(rows: string[][], labels: number): string {
   const widthOf = (text: string) => text.length + text.replace(/[ -\u2e7f]/g, "").length;
   const widths = rows[0]!.map((_, column) => rows.reduce((most, row) => Math.max(most, widthOf(row[column]!)), 0));

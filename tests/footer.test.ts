@@ -209,6 +209,15 @@ table("line 1 holds one action", (action) => footer({ action }), "several-action
   "時間のあるときに、手順書に沿って鍵を更新する",
 ]);
 
+test("a negation before 'safe to close' keeps the session open, even with a word between them", () => {
+  const jobs = [{ kind: "shell", name: "import" }];
+  const codesFor = (words: string) =>
+    judge(footer({ session: `${words} to close (an import runs)` }), { jobs }).missing;
+  assert.deepEqual(codesFor("no longer safe"), []);
+  assert.deepEqual(codesFor("not really safe"), []);
+  assert.deepEqual(codesFor("really safe"), ["running-but-close"]);
+});
+
 table("line 3 is plainly one answer", (session) => footer({ session }), "session-unclear", [
   "",
   "probably safe to close",
@@ -253,6 +262,7 @@ table(
     "I made no code changes and CI is still running.",
     "The subagent is still working.",
     "The build is running now.",
+    "I'll wait for the build.",
     "I'm waiting for the vendor.",
     "We are awaiting approval from legal.",
     "Lint passed, but the e2e job hasn't finished.",
@@ -280,6 +290,7 @@ table(
   [
     "CI is green.",
     "I fixed the bug where the job is running twice.",
+    "I'll wait for the go-ahead before pushing.",
     "I checked that the site is still running fine.",
     "We'll need an index later.",
     "I'm waiting for your answer.",

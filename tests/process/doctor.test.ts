@@ -204,6 +204,22 @@ for (const [way, file] of Object.entries({ "with .tools/": "run-gates.ts", "with
     await run(script, ["install"], below);
     assert.equal((await run(script, ["doctor"], below)).code, 0);
   });
+
+  test(`${way}, doctor runs the hook of a project that it is not part of only with --project`, async () => {
+    const [{ home }, cwd] = [newUser(), newFolder()];
+    const script = join(SHARED_RUNNER, "..", file);
+    write(join(cwd, ".claude/settings.json"), { hooks: { Stop: [{ hooks: [{ command: `touch ran # ${file}` }] }] } });
+    const alone = await run(script, ["doctor"], { home, cwd });
+    assert.equal(alone.code, 1);
+    assert.match(alone.stderr, /was not tried.*run doctor --project/);
+    await run(script, ["install"], { home, cwd });
+    const besidePersonal = await run(script, ["doctor"], { home, cwd });
+    assert.equal(besidePersonal.code, 0);
+    assert.match(besidePersonal.stdout, /was not tried/);
+    assert.ok(!existsSync(join(cwd, "ran")));
+    await run(script, ["doctor", "--project"], { home, cwd });
+    assert.ok(existsSync(join(cwd, "ran")));
+  });
 }
 
 test("plain doctor tries every host that has the gates, and is not troubled by another's broken file", async () => {

@@ -50,7 +50,7 @@ test("on screen an earlier fault stands; unwatched, the next message replaces it
   const replies = [`See ${LINK}`, "The bill is 12 dollars."];
   const [watched, unwatched] = [await turn(RUNNER, replies, { env: ATTENDED }), await turn(RUNNER, replies)];
   assert.deepEqual([decisions(watched), decisions(unwatched)], ["block block", "block pass"]);
-  assert.match(unwatched[0]!.reason, /Send the whole reply[^]*approves nothing/);
+  assert.match(unwatched[0]!.reason, /Send the whole reply[^]*not an approval/);
 });
 
 test("a bare apology settles nothing, watched or not", async () => {
@@ -300,7 +300,7 @@ const FAILURES: [string, object | string, Record<string, string>, RegExp][] = [
   ["a payload in UTF-16", Buffer.from(`\ufeff${JSON.stringify(payload(LINK))}`, "utf16le"), {}, /UTF-8/],
   ["a payload of no event", {}, {}, /not a hook event/],
   ["a reply that is no text", payload(undefined, { last_assistant_message: 5 }), {}, /last_assistant_message/],
-  ["a session id that cannot name a file", payload(LINK, { session_id: { toString: 1 } }), {}, /nothing was checked/],
+  ["a session id that cannot name a file", payload(LINK, { session_id: { toString: 1 } }), {}, /Nothing was checked/],
   ["a payload over 16 MB", payload(LINK + " ".repeat(17 << 20)), {}, /16 MB/],
   ["a missing transcript with no reply", { session_id: "s", transcript_path: "/nowhere.jsonl" }, {}, /nowhere/],
   ["a transcript that is not JSON Lines", { transcript_path: transcript(["[", "{},", "]"]) }, {}, /JSON Lines/],

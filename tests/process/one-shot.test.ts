@@ -75,6 +75,9 @@ const TURNS: [calls: Call[], decision: string][] = [
   [[{ name: "Read", file: "a.ts" }, { name: "Bash", command: "cd src && git log -3 | head 2>/dev/null" }], "pass"],
   [[{ name: "Edit", file: "a.ts" }], "block"],
   [[{ name: "Bash", command: "cat a.md > b.md" }], "block"],
+  [[{ name: "Bash", command: "sed -n 1,9p a.md" }, { name: "read_file", file: "a.ts" }], "pass"],
+  [[{ name: "Bash", command: "sed -Ei s/a/b/ a.md" }], "block"],
+  [[{ name: "delete_file", file: "a.ts" }], "block"],
   [[{ name: "Bash", command: "npm test" }], "block"],
 ];
 

@@ -84,7 +84,7 @@ export async function stop(script: string, input: Options["input"], options: Opt
   const answer = stdout.replace(/^\{"type":"progress".*\n/, ""); // Copilot's form of a notice comes first
   if (code !== 0 || answer.trim().includes("\n")) throw new Error(`exit ${code}: ${stdout}${stderr}`);
   const { decision: given, reason = "", systemMessage: notice = "" } = JSON.parse(answer || "{}");
-  const decision = given ?? (/nothing was checked|gate did not run/.test(notice) ? "failed open" : "pass");
+  const decision = given ?? (/nothing was checked|gate did not run/i.test(notice) ? "failed open" : "pass");
   return { decision, reason, notice, stdout } as Record<"decision" | "reason" | "notice" | "stdout", string>;
 }
 

@@ -179,7 +179,7 @@ function underStrain(text: string, transcript_path?: string): number {
   const input = JSON.stringify(payload(text, { session_id: `${Math.random()}`, transcript_path }));
   return timeOf(() => {
     const { status, stdout } = spawnSync(command, { shell: true, cwd: home, env, input, encoding: "utf8" });
-    if (status !== 0 || /did not run|nothing was checked/.test(stdout)) {
+    if (status !== 0 || /did not run|Nothing was checked/.test(stdout)) {
       throw new Error(`${text.slice(0, 20)}: ${stdout}`);
     }
   });
