@@ -43,7 +43,7 @@ const FACTS: [string, Step[], string, string][] = [
   ],
   ["CI is green.", [sh("gh pr checks", "ci\tpending\t1")], "showed CI still running", "CI はまだ実行中"],
   ["41 tests pass.", [PASS], "shows 14 passed, not 41", "41 件ではなく 14 件"],
-  ["Lint passes.", [PASS], "this session has no run of a linter", "lint 実行の記録はありません"],
+  ["Lint passes.", [PASS], "no run of a linter is recorded in this session", "lint 実行の記録はありません"],
   ["Pushed.", [edit()], "no push since a.ts was edited", "a.ts を編集した後に、プッシュの記録"],
 ];
 

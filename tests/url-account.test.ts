@@ -17,6 +17,12 @@ const CASES: [string, string, ...string[]][] = [
   ["a declaration in the imperative", `Open all of these links as **acme-dev**.\n\n\n\n${PR}`],
   ["a declaration needs an account", `All URLs below open as expected.\n\n\n\n${PR}`, PR],
   ["a negated declaration is none", `すべて a@example.com で開けません。\n\n\n\n${PR}`, PR],
+  ["a repository named settings may be public", "https://github.com/acme/settings (public)"],
+  [
+    "the settings of such a repository may not",
+    "https://github.com/acme/billing/settings (public)",
+    "https://github.com/acme/billing/settings",
+  ],
   ["citations do not trigger", "See https://en.wikipedia.org/wiki/Hook and https://example.com/administration."],
   ["authuser=1 is exempt", `${SHEET}?authuser=1`],
   ["the absence of authuser blocks", SHEET, SHEET],
@@ -340,6 +346,7 @@ test("url-account: a long list is cut short in the reason, but not in missing", 
 test("url-account: the reason says why a note that was given is not enough", () => {
   const { reason } = judge("Open it with your own account.", { earlier: [LINK] });
   assert.match(reason!, /"your own account" is a description, not an account name/);
+  assert.doesNotMatch(judge(`Open ${LINK} with your acme-dev account.`).reason!, /description/);
   assert.match(judge(`${LINK} (public)`).reason!, /is never public/);
   assert.doesNotMatch(judge(LINK).reason!, /description|never public/);
 });
