@@ -55,6 +55,8 @@ const ENDINGS: [string, string, ...string[]][] = [
   ["something else may stay open", footer({ session: "safe to close (the PR stays open for review)" })],
   ["something else may be kept", footer({ session: "閉じてよい（変更はブランチに残してあります）" })],
   ["an answer that is taken back is none", footer({ session: "safe to close (keep it open)" }), "session-unclear"],
+  ["a question about a size may carry a remark", "How many rows does it have? A small table needs no batches."],
+  ["a relative clause is no second task", footer({ action: "send the patch to Sato, who owns the module" })],
   ["a courtesy is no question", "Let me know if you need more.", "no-footer"],
   ["a Japanese courtesy is none either", "何かあれば教えてください。", "no-footer"],
   ["a question that is answered is none", "Should you worry? No, it is cached.", "no-footer"],

@@ -350,3 +350,12 @@ test("url-account: the reason says why a note that was given is not enough", () 
   assert.match(judge(`${LINK} (public)`).reason!, /is never public/);
   assert.doesNotMatch(judge(LINK).reason!, /description|never public/);
 });
+
+test("url-account: the session's own repository needs no account on a self-hosted server either", () => {
+  const url = "https://github.example.com/acme/account/pull/7";
+  const record: Step[] = [{ kind: "shell", text: "gh pr create", output: url, status: "ok" }];
+  assert.deepEqual(judge(url, { record }).missing, []);
+  assert.deepEqual(judge(url).missing, [url]);
+  const settings = "https://github.example.com/acme/account/settings";
+  assert.deepEqual(judge(settings, { record }).missing, [settings]);
+});
