@@ -188,13 +188,14 @@ export async function doctor(program: Program, hostName?: string, isProject?: bo
   const inUse = found.filter(({ registrations }) => registrations.length);
   if (!inUse.length) fail(`The hook is not registered with ${hostName ?? "any host"} here. Run install`);
   const mayRun = ({ kind, root }: Registration) => kind !== "project" || isProject || isPartOf(root!, program);
+  const isAnyTried = inUse.some(({ registrations }) => registrations.some(mayRun));
   const unproven: string[] = [];
   for (const { host, registrations } of inUse) {
     const loaded = registrations.filter((each) => isLoadedHere(each, host));
     const notLoaded = registrations.find((each) => !loaded.includes(each));
     const notTried = loaded.find((each) => !mayRun(each));
     for (const registration of loaded.filter(mayRun)) await tryRegistration(registration, host, program);
-    if (notTried && loaded.some(mayRun)) console.log(describeNotTried(notTried.file));
+    if (notTried && isAnyTried) console.log(describeNotTried(notTried.file));
     else if (notTried) unproven.push(describeNotTried(notTried.file));
     if (!loaded.length) unproven.push(describeNotLoaded(host.name, notLoaded!.root!));
     else if (notLoaded) console.log(`${host.name} does not load the hooks of ${notLoaded.root} in this subfolder.`);

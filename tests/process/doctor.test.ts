@@ -228,6 +228,14 @@ test("plain doctor tries every host that has the gates, and is not troubled by a
   assert.match((await run(SHARED_RUNNER, ["doctor"], { home })).stdout, /^Trying the personal hook for codex.*\nOK/);
 });
 
+test("plain doctor does not fail a working hook because a project's hook for another host was not tried", async () => {
+  const [{ home }, cwd] = [await installedUser("claude"), newFolder()];
+  await run(copySet(join(cwd, ".stop-gates")), ["install", "--project", "--host", "gemini"], { home, cwd });
+  const { code, stdout } = await run(SHARED_RUNNER, ["doctor"], { home, cwd });
+  assert.match(stdout, /^OK[^]*\.gemini.settings\.json was not tried/m);
+  assert.equal(code, 0);
+});
+
 test("plain doctor tries the plugin while it is switched on", async () => {
   const { home, file, cli } = newUser({ enabledPlugins: { "stop-gates@stop-gates": true } });
   const plugin = dirname(copySet(join(home, ".claude/plugins/cache/stop-gates/stop-gates/3.0.0")));
