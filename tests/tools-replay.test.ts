@@ -167,7 +167,7 @@ test("replay counts every turn by rule, and gives the fact behind each example",
   const text = describeReplay(replay([file], gates, {}));
   assert.match(text, /^ {4}\[DONE-CLAIM\] .* but the last `npm test` had 2 failures\.$/m);
   assert.match(text, /^ {4}footer: blocked \(plan-too-short\)\n {4}\[FOOTER\] Closing line 2 says too little\.$/m);
-  assert.match(text, /^ {4}\[URL-ACCOUNT\] No account is named for https:/m);
+  assert.match(text, /^ {4}\[URL-ACCOUNT\] https:\S+ may need a sign-in, and no account is named/m);
   assert.match(text, /Turns by rule\n +url-account:no-account +6\n/);
   const env = { GATES_OFF: "url-account:no-account" };
   const { codes } = replay([file], gates, env);

@@ -42,7 +42,7 @@ test("log counts each gate's outcomes in an aligned table, then gives the cases 
     "Latest cases",
     "url-account  escaped             [URL-ACCOUNT-OK]",
     'done-claim   blocked, unmet      The reply says "Fixed  [2Jit.", but no successful tool call can be seen in this session. (no-work)',
-    `url-account  blocked, put right  No account is named for ${LINK}, which may need a sign-in. (no-account)`,
+    `url-account  blocked, put right  ${LINK} may need a sign-in, and no account is named. (no-account)`,
     "",
   ]);
   assert.match(
