@@ -66,13 +66,13 @@ for (const [host, { shell }] of Object.entries(HOSTS)) {
   });
 
   test(`${host}: from a subfolder, doctor passes exactly if the host loads the project's hooks`, async (t) => {
-    const { cli, options, blocks, close } = await startSession(host, [LINK, `${LINK} a@example.com`], {
+    const { cli, runner, options, blocks, close } = await startSession(host, [LINK, `${LINK} a@example.com`], {
       scope: "project",
     });
     t.after(close);
     const below = { ...options, cwd: join(write(join(options.cwd, "web/index.html"), ""), "..") };
     await exec([cli, ...HOSTS[host]!.args, "Go."], below);
-    assert.equal((await run(RUNNER, ["doctor"], below)).code, blocks().length ? 0 : 1);
+    assert.equal((await run(runner, ["doctor"], below)).code, blocks().length ? 0 : 1);
   });
 
   test(`${host}: a description and a public link pass after a look`, async () => {

@@ -62,15 +62,17 @@ export async function startSession(host: string, script: Move[], { scope = "user
   for (const [name, content] of Object.entries(HOSTS[host]!.files(model.url, cwd))) write(join(home, name), content);
   await exec(["git", "init", "-q"], options);
 
+  const folder = join(scope === "user" ? home : cwd, "the $HOME gates");
+  const runner = join(folder, "run-gates.ts");
   if (scope !== "none") {
-    const runner = copySet(join(scope === "user" ? home : cwd, "the $HOME gates"));
+    copySet(folder);
     const installed = await run(runner, ["install", "--host", host, ...scope === "user" ? [] : ["--project"]], options);
     if (installed.code !== 0) throw new Error(installed.stderr);
     if (host === "codex") await trustInCodex(cli, options);
   }
   /** The distinct counts, such as "1/2", that the model has been sent back with. */
   const blocks = () => [...new Set(model.heard.join().match(/(?<=Block |差し戻し )\d\/\d/g))];
-  return { ...model, cli, options, blocks };
+  return { ...model, cli, runner, options, blocks };
 }
 
 /** One headless prompt, to its end. */
