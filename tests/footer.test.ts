@@ -115,6 +115,7 @@ const ENDINGS: [string, string, ...string[]][] = [
     "action-empty",
     "plan-too-short",
   ],
+  ["question words alone name nobody", footer({ plan: "who does what, and when" }), "plan-vague"],
   ["nine characters on line 2 block", footer({ plan: "123456789" }), "plan-too-short"],
   ["ten characters on line 2 pass", footer({ plan: "1234567890" })],
   ["keep open without a reason blocks", footer({ session: "keep open" }), "no-reason"],
@@ -606,4 +607,21 @@ test("footer: the reason names the defect and shows the form once, with GATES_US
   assert.match(reason, /^\[FOOTER\] .*締めの 3 行がありません/);
   assert.equal(reason.split("次に 部長がすること:").length, 2);
   assert.match(judge(LONG_EN, { settings: { GATES_USER: " " } }).reason!, /Next for you:/);
+});
+
+const CI_RUNS = `${LONG_EN}\nCI is still running.`;
+const PROMISE = footer({ plan: "I will report when CI finishes", session: "keep open (waiting for CI)" });
+
+test("footer: the form for line 2 offers none only if nothing is pending", () => {
+  assert.match(judge(`${LONG_EN}\n${PROMISE}`, { jobs: [] }).reason!, /^What happens next: .*none \(done\)/m);
+  assert.doesNotMatch(judge(`${CI_RUNS}\n${PROMISE}`, { jobs: [] }).reason!, /none \(done\)/);
+});
+
+test("footer: if work is pending and nothing will wake the agent, the forms do not invite it to wait", () => {
+  const { reason } = judge(CI_RUNS, { jobs: [] });
+  assert.match(reason!, /^What happens next: <who \(not the agent\)/m);
+  assert.match(reason!, /^This session: .*keep open \(waiting for your reply\)/m);
+  assert.match(judge(`${LONG_JA}\nCI はまだ回っています。`, { jobs: [] }).reason!, /<誰が（エージェント以外）/);
+  const jobs = [{ kind: "shell", name: "watch CI", command: "gh run watch" }];
+  assert.doesNotMatch(judge(CI_RUNS, { jobs }).reason!, /not the agent/);
 });
