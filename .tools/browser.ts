@@ -6,7 +6,10 @@ import type { Invocation, Settings } from "../done-claim-gate.ts";
 import { internals } from "./cli.ts";
 import { findProfiles, isFile, type Profile } from "./profiles.ts";
 
-const { fs, path, fail, toHalfWidth, SECOND } = internals;
+const { SECOND } = internals.constants;
+const { fail } = internals.errors;
+const { fs, path } = internals.files;
+const { toHalfWidth } = internals.text;
 
 /** The browser is named only if there are several. */
 function describeProfile({ directory, name, email, browser }: Profile, all: Profile[]): string {

@@ -4,17 +4,20 @@
  */
 import type { internals as hostBlock, Invocation, Program } from "../done-claim-gate.ts";
 
-/** Every gate has the same host block, and the user may have removed any of them. */
+/** Every gate has the same host block, but the user may have removed any of them, or kept an older one. */
 async function loadHostBlock(): Promise<typeof hostBlock> {
   for (const file of ["../done-claim-gate.ts", "../footer-gate.ts", "../url-account-gate.ts"]) {
     const gate = await import(file).catch(() => undefined);
-    if (gate?.internals) return gate.internals;
+    if (gate?.internals?.constants) return gate.internals;
   }
-  throw Object.assign(new Error("No gate is beside the .tools folder. Download stop-gates again"), { code: "ENOENT" });
+  throw Object.assign(new Error("No current gate is beside the .tools folder. Download stop-gates again"), {
+    code: "ENOENT",
+  });
 }
 
 export const internals: typeof hostBlock = await loadHostBlock();
-const { fail, configForCommand } = internals;
+const { fail } = internals.errors;
+const { configForCommand } = internals.settings;
 
 const BROWSER_COMMANDS = ["open", "whose", "profiles"];
 

@@ -4,10 +4,16 @@ import { internals } from "./cli.ts";
 import { folderOf, type Host, HOSTS, type HostSetup, setupOf } from "./hosts.ts";
 import { hooksFor, readHooksFiles, sourcesOf, withoutOurs } from "./install.ts";
 
-const { fs, path, fail, causeOf, isBug, ifPossible, foldersUpFrom, readLeniently, parseJson, stateFolder } = internals;
-const { hooksIn, findOurHook, environmentOf, proveHook, isPartOf, describeNotLoaded, describeNotTried } = internals;
-const { claudeSettingsFiles, checkOffSwitch, checkPermissionHooks } = internals;
-const { CLAUDE_PLUGINS_ONLY, OUR_HOOK_LABEL, OUR_GATES, VERSION } = internals;
+const { VERSION } = internals.constants;
+const { fail, causeOf, isBug, ifPossible } = internals.errors;
+const { fs, path, foldersUpFrom, readLeniently } = internals.files;
+const { parseJson } = internals.json;
+const { OUR_GATES } = internals.settings;
+const { stateFolder } = internals.state;
+const { findOurHook, OUR_HOOK_LABEL } = internals.entries;
+const { hooksIn } = internals.install;
+const { claudeSettingsFiles, checkOffSwitch, checkPermissionHooks, CLAUDE_PLUGINS_ONLY } = internals.policies;
+const { environmentOf, proveHook, isPartOf, describeNotLoaded, describeNotTried } = internals.doctor;
 
 // Finding the registrations
 

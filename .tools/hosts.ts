@@ -3,9 +3,12 @@ import type { Hook, Program, Setup } from "../done-claim-gate.ts";
 import { internals } from "./cli.ts";
 import { PI_EXTENSION } from "./pi.ts";
 
-const { fs, path, fail, homePath, foldersUpFrom, quotePath, labelOf, runtimeFor, pathOfScript } = internals;
-const { personalCommand, claudeProjectCommand, withCommand, variablesIn } = internals;
-const { CLAUDE_OFF_SWITCH, HOOK_SECONDS, IS_DENO, SECOND } = internals;
+const { IS_DENO, SECOND } = internals.constants;
+const { fail } = internals.errors;
+const { fs, path, homePath, foldersUpFrom } = internals.files;
+const { quotePath, runtimeFor, pathOfScript, personalCommand, claudeProjectCommand } = internals.commandLines;
+const { labelOf, withCommand, variablesIn, HOOK_SECONDS } = internals.entries;
+const { CLAUDE_OFF_SWITCH } = internals.policies;
 
 /** A file in which a host looks for hooks. */
 export interface Place {

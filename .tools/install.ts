@@ -5,8 +5,13 @@ import { entryFor, folderOf, type Host, type HostSetup, type Place } from "./hos
 import { patched, withoutComments } from "./json-edit.ts";
 import { tableOf } from "./table.ts";
 
-const { fs, path, fail, causeOf, isBug, ifPossible, homePath, decodeText, printable, MAX_MESSAGE } = internals;
-const { hooksIn, isOurs, withOurEntry, printRemovedCommands, saveSettings, commandLineOf, stateFolder } = internals;
+const { fail, causeOf, isBug, ifPossible } = internals.errors;
+const { fs, path, homePath, decodeText } = internals.files;
+const { printable, MAX_MESSAGE } = internals.text;
+const { stateFolder } = internals.state;
+const { commandLineOf } = internals.commandLines;
+const { isOurs } = internals.entries;
+const { hooksIn, withOurEntry, printRemovedCommands, saveSettings } = internals.install;
 
 /** A file of hooks with its contents, before or after an edit. `json` is undefined if there is no file. */
 export interface HooksFile extends Place {

@@ -1,7 +1,7 @@
 /** Edits JSON with comments in place: all that does not change keeps its bytes. */
 import { internals } from "./cli.ts";
 
-const { fail } = internals;
+const { fail } = internals.errors;
 const { isDeepStrictEqual } = process.getBuiltinModule("node:util");
 
 const JSON_TOKEN = /"(?:[^"\\\n]|\\.)*"|\/\/.*|\/\*[^]*?\*\/|[{}[\],:]|[^\s{}[\],:"/]+/g;

@@ -3,8 +3,14 @@ import type { Finding, Gate, SessionEntry, Settings, StopEntry } from "../done-c
 import { internals } from "./cli.ts";
 import { bracketed, countsByRule, describeRules, tableOf } from "./table.ts";
 
-const { path, fail, itemsOf, splitList, toHalfWidth, printable, languageOf, maskSecrets, enabledGates } = internals;
-const { stateFolder, stateFilesIn, readState, DAY, DOCTOR_SESSION, KEPT_DAYS, MAX_MESSAGE } = internals;
+const { DAY } = internals.constants;
+const { fail } = internals.errors;
+const { path } = internals.files;
+const { itemsOf } = internals.json;
+const { toHalfWidth, printable, maskSecrets, splitList, languageOf, MAX_MESSAGE } = internals.text;
+const { enabledGates } = internals.settings;
+const { stateFolder, stateFilesIn, readState, KEPT_DAYS } = internals.state;
+const { DOCTOR_SESSION } = internals.doctor;
 
 const LATEST_CASES = 10;
 const OUTCOMES = ["blocked", "putRight", "unmet", "escaped", "told", "skipped"] as const;

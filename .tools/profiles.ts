@@ -2,7 +2,10 @@
 import type { Settings } from "../done-claim-gate.ts";
 import { internals } from "./cli.ts";
 
-const { fs, path, fail, ifPossible, homePath, readableSize, parseJson, textOf, KILOBYTE } = internals;
+const { KILOBYTE } = internals.constants;
+const { fail, ifPossible } = internals.errors;
+const { fs, path, homePath, readableSize } = internals.files;
+const { parseJson, textOf } = internals.json;
 
 export function isFile(file: string): boolean {
   return readableSize(file) !== undefined;

@@ -3,9 +3,13 @@ import type { Gate, Judged, OutlineStep, Settings, Step } from "../done-claim-ga
 import { internals } from "./cli.ts";
 import { bracketed, countsByRule, describeRules } from "./table.ts";
 
-const { fs, path, fail, ifPossible, readableSize, textOf, printable, MAX_MESSAGE, MAX_RECORD } = internals;
-const { factOf, findingOf, linesBackwards, maskSecrets, oneShotSignIn } = internals;
-const { readOutline, asksToSkip, judgeAll, INTERRUPTION, KILOBYTE } = internals;
+const { KILOBYTE } = internals.constants;
+const { fail, ifPossible } = internals.errors;
+const { fs, path, readableSize, linesBackwards } = internals.files;
+const { textOf } = internals.json;
+const { printable, maskSecrets, MAX_MESSAGE } = internals.text;
+const { readOutline, asksToSkip, oneShotSignIn, INTERRUPTION, MAX_RECORD } = internals.transcript;
+const { judgeAll, factOf, findingOf } = internals.judging;
 
 const EXAMPLES = 5;
 /** This many characters of a reply are shown. */

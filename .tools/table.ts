@@ -1,7 +1,7 @@
 /** The tables that `log`, `replay` and `uninstall` print. */
 import { internals } from "./cli.ts";
 
-const { printable, MAX_MESSAGE } = internals;
+const { printable, MAX_MESSAGE } = internals.text;
 
 /** Columns that line up on a terminal, where a Japanese letter is two wide. The first `labels` are left-aligned. */
 export function tableOf(rows: string[][], labels: number): string {

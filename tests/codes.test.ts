@@ -10,7 +10,7 @@ import { LINK, LONG_EN } from "./support/samples.ts";
 import { FAIL, ONE_FILE, PASS } from "./support/runs.ts";
 import { A, edit, PROMPT, reads, replace, sh } from "./support/steps.ts";
 
-const { judgeAll } = internals;
+const { judgeAll } = internals.judging;
 
 const lines = ({ action = "none", plan = "none (done)", session = "safe to close" } = {}) => [
   `Next for you: ${action}`,

@@ -4,7 +4,7 @@ import { test } from "node:test";
 import { internals } from "../done-claim-gate.ts";
 import { gates } from "../run-gates.ts";
 
-const { maskSecrets, printable } = internals;
+const { printable, maskSecrets } = internals.text;
 const RANDOM = "q7Zk2LmX9vBn4RtY8cWp";
 
 /** Each holds "hunter" or the random word. */

@@ -60,7 +60,8 @@ test("the backwards reader agrees with a forward read, wherever its chunks end",
   for (let round = 0; round < 12; round++) {
     const rows = some(12, () => ({ text: pick(["a", "全部", "🎉"]).repeat(below(40_000)) }));
     const bytes = Buffer.from(rows.map((row) => JSON.stringify(row) + pick(["\n", "\r\n", "\n\n"])).join(""));
-    const lines = [...internals.linesBackwards(write(join(newFolder(), "lines"), bytes), 0, bytes.length)].reverse();
+    const lines = [...internals.files.linesBackwards(write(join(newFolder(), "lines"), bytes), 0, bytes.length)]
+      .reverse();
     assert.deepEqual(lines.map(({ json }) => json), rows);
     assert.deepEqual(lines.map(({ start, end }) => JSON.parse(bytes.toString("utf8", start, end))), rows);
   }

@@ -17,7 +17,7 @@ const textsOf = (steps: Step[]) => steps.map(({ text }) => text);
 
 for (const name of TRANSCRIPTS) {
   const full = recordOf(fixture(name));
-  const small = internals.outlineAsRecord(fixture(name));
+  const small = internals.transcript.outlineAsRecord(fixture(name));
 
   test(`${name}: both readers find the same turns and replies`, () => {
     assert.equal(only("prompt", small).length, only("prompt", full).length);
@@ -38,6 +38,6 @@ for (const name of TRANSCRIPTS) {
 test("a closing script that failed is not counted as run because Claude Code noted its start", () => {
   const [call, result] = toolCall({ name: "Bash", command: "./session-close.sh", error: true });
   const started = { type: "call-started", name: "Bash", input: { command: "./session-close.sh" }, toolUseId: "1" };
-  const record = internals.outlineAsRecord(transcript([prompt("Go.", "p1"), started, call, result]));
+  const record = internals.transcript.outlineAsRecord(transcript([prompt("Go.", "p1"), started, call, result]));
   assert.deepEqual(judge("This session: closing procedure done", { record }).codes, ["close-not-run"]);
 });

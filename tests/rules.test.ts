@@ -9,7 +9,8 @@ import { LINK, LONG_EN } from "./support/samples.ts";
 const COMMAND = "node --experimental-strip-types /home/someone/.claude/hooks/stop-gates/run-gates.ts";
 
 for (const GATES_LANG of ["en", "ja"]) {
-  const rulesWith = (settings = {}, context = {}) => internals.rulesOf(gates, { GATES_LANG, ...settings }, context);
+  const rulesWith = (settings = {}, context = {}) =>
+    internals.judging.rulesOf(gates, { GATES_LANG, ...settings }, context);
 
   test(`${GATES_LANG}: the rules fit in 3,400 bytes, with the labels and forms of both languages`, () => {
     const rules = rulesWith({}, { command: COMMAND });

@@ -11,7 +11,7 @@ import { newFolder, write } from "./support/process.ts";
 function read(content: string | Uint8Array, env = {}, inner = "") {
   const folder = join(write(join(newFolder(), ".stop-gates.env"), content), "../web");
   write(join(folder, ".stop-gates.env"), inner);
-  const { settings, errors } = internals.loadConfig(gates, folder, env);
+  const { settings, errors } = internals.settings.loadConfig(gates, folder, env);
   return { values: Object.fromEntries(Object.entries(settings).filter(([, value]) => value)), errors };
 }
 
@@ -98,8 +98,8 @@ test("a gate of your own that copies the settings gets them all", () => {
   const env = { GATES_USER: "Bo", GATES_TODO_LIMIT: "3" };
   let copy: Record<string, unknown> = {};
   const judge = (_: string, { settings = {} } = {}) => (copy = { ...settings }, { triggered: false, missing: [] });
-  const { settings } = internals.loadConfig(gates, newFolder(), env);
-  internals.judgeAll([{ name: "todo", judge }], "Hello.", { settings });
+  const { settings } = internals.settings.loadConfig(gates, newFolder(), env);
+  internals.judging.judgeAll([{ name: "todo", judge }], "Hello.", { settings });
   assert.deepEqual({ GATES_USER: copy.GATES_USER, GATES_TODO_LIMIT: copy.GATES_TODO_LIMIT }, env);
 });
 

@@ -39,7 +39,7 @@ const KEEPS: [first: string, retry: string][] = [
 for (const [verb, cases] of Object.entries({ loses: LOSES, keeps: KEEPS })) {
   for (const [first, retry] of cases) {
     test(`${JSON.stringify(retry)} ${verb} the answer`, () => {
-      assert.equal(internals.losesAnswer(first, retry, gates), verb === "loses");
+      assert.equal(internals.judging.losesAnswer(first, retry, gates), verb === "loses");
     });
   }
 }

@@ -12,7 +12,8 @@ import { feedback, jsonl, prompt, reply, row, toolCall, transcript } from "../su
 
 import { pick } from "../support/random.ts";
 
-const { ifPossible, spendBlock } = internals;
+const { ifPossible } = internals.errors;
+const { spendBlock } = internals.state;
 
 const ALL_WRONG = `${LONG_JA}\n${CLAIM}\n${LINK}`;
 const MISSING_LINES = `${LINK} （**ops@example.com** で開く）\n${EVIDENCE}\n\n${FOOTER_JA}`;

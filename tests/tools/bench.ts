@@ -143,7 +143,7 @@ for (const [pieces, piece] of [["sentences on a link's line", "It is public. "],
 }
 reportGrowth("secrets to mask", 10_000, (count) => {
   const text = repeated(count, (n) => `${LINK}?token=a${n} --password p${n}`).join(" ");
-  return () => internals.maskSecrets(text);
+  return () => internals.text.maskSecrets(text);
 });
 reportGrowth(
   "test commands in one call",

@@ -48,7 +48,7 @@ try {
   const options = { against: { type: "string" }, json: { type: "boolean" }, all: { type: "boolean" } } as const;
   const { values, positionals } = parseArgs({ options, allowPositionals: true });
   process.chdir(process.env.INIT_CWD ?? "."); // where the user ran npm
-  const { settings } = internals.configForCommand(gates);
+  const { settings } = internals.settings.configForCommand(gates);
   if (values.against) {
     await compare(positionals, values.against, settings, Boolean(values.json));
   } else {
