@@ -22,7 +22,8 @@ const FIRST_BUDGET = 2;
 const TEXT = {
   en: {
     gate: "gate",
-    period: (turns: number, days: number) => `${turns} ${turns === 1 ? "turn" : "turns"} in the last ${days} days`,
+    period: (turns: number, days: number) =>
+      `${turns} ${turns === 1 ? "turn" : "turns"} in the last ${days === 1 ? "day" : `${days} days`}`,
     kept: " (older ones are not kept)",
     outcomes: {
       blocked: "blocked",
